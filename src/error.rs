@@ -10,7 +10,14 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// The message is for the operator and never holds an id, a code, a password or a stored value.
 /// As an axum response, the error gives the status of its [kind](ErrorKind) and a fixed sentence.
 #[derive(Clone)]
-pub struct Error(Arc<(ErrorKind, Cow<'static, str>)>);
+pub struct Error(Arc<Inner>);
+
+#[derive(Clone)]
+struct Inner {
+    kind: ErrorKind,
+    message: Cow<'static, str>,
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
+}
 
 /// The class of an [`Error`], with the status that it answers with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -38,7 +45,17 @@ pub enum ErrorKind {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<Cow<'static, str>>) -> Self {
-        Self(Arc::new((kind, message.into())))
+        Self(Arc::new(Inner { kind, message: message.into(), source: None }))
+    }
+
+    /// Keeps `source` as the cause. Apps log whole chains, so it must hold nothing secret either.
+    #[allow(dead_code)]
+    pub(crate) fn caused_by(
+        mut self,
+        source: impl std::error::Error + Send + Sync + 'static,
+    ) -> Self {
+        Arc::make_mut(&mut self.0).source = Some(Arc::new(source));
+        self
     }
 
     pub(crate) fn config(message: impl Into<Cow<'static, str>>) -> Self {
@@ -59,13 +76,13 @@ impl Error {
 
     /// The class of this error.
     pub fn kind(&self) -> ErrorKind {
-        self.0.0
+        self.0.kind
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.1)
+        f.write_str(&self.0.message)
     }
 }
 
@@ -75,4 +92,8 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.source.as_deref().map(|source| source as _)
+    }
+}

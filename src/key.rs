@@ -38,7 +38,6 @@ impl Key {
     }
 
     /// A key of any form that was found in Redis, only to route a command by.
-    #[cfg(feature = "cli")]
     pub(crate) fn foreign(bytes: Bytes) -> Self {
         Self(bytes)
     }

@@ -19,15 +19,16 @@
 //! Start with [`Store`], [`Sessions`] and [`Session`]. Each module is a cargo feature of the same
 //! name, and `full` turns them all on. The manual is in the package's `docs` folder.
 
+#[cfg(feature = "admission")]
+pub mod admission;
 #[cfg(feature = "bloom")]
 pub mod bloom;
 #[cfg(feature = "cache")]
 pub mod cache;
-#[cfg(any(feature = "code", feature = "encryption"))]
-mod cipher;
 mod clock;
 #[cfg(feature = "code")]
 pub mod code;
+mod codec;
 mod error;
 mod key;
 #[cfg(feature = "limit")]
@@ -36,10 +37,10 @@ pub mod limit;
 mod load;
 #[cfg(feature = "lock")]
 pub mod lock;
-#[cfg(any(feature = "cache", feature = "limit", feature = "lock"))]
 mod outage;
 #[cfg(feature = "queue")]
 pub mod queue;
+mod response;
 mod secret;
 mod session;
 mod settings;
@@ -48,35 +49,23 @@ mod store;
 mod testing;
 #[cfg(feature = "token")]
 pub mod token;
-mod value;
-mod version;
-mod web;
-mod wire;
-
-#[cfg(feature = "events")]
-pub use crate::session::{Event, EventKind};
-#[cfg(feature = "tls")]
-pub use crate::store::Tls;
 #[cfg(feature = "cli")]
-pub use crate::store::Usage;
-#[cfg(feature = "admission")]
-pub use crate::web::admission;
+mod usage;
+
+#[cfg(feature = "cli")]
+pub use crate::usage::Usage;
 pub use crate::{
     error::{Error, ErrorKind, Result},
     key::Key,
     secret::Secret,
-    session::{Device, DeviceId, EndReason, Import, WhenFull},
-    store::{Store, StoreBuilder},
-    web::session::{
-        CookieSettings, Session, SessionFuture, SessionLayer, SessionService, Sessions,
-        SessionsBuilder, SignedIn, Transport,
-    },
+    session::*,
+    store::*,
 };
+#[cfg(feature = "axum-login")]
+pub use axum_login;
 pub use cookie::SameSite;
 pub use time;
 pub use tower_sessions;
-#[cfg(feature = "axum-login")]
-pub use {crate::web::session::AuthLayer, axum_login};
 
 /// Compiles the code in the pages that are not a module's own documentation.
 #[cfg(all(doctest, feature = "full"))]

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use axum_core::response::{IntoResponse, Response};
+
 use crate::Error;
 
 /// Why an operation that calls your loader failed.
@@ -48,5 +50,12 @@ impl<E: std::error::Error> std::error::Error for LoadError<E> {
             Self::Loader(error) => error.source(),
             Self::Store(error) => error.source(),
         }
+    }
+}
+
+/// Answers as the [`Error`] that it converts to.
+impl<E: fmt::Display> IntoResponse for LoadError<E> {
+    fn into_response(self) -> Response {
+        Error::from(self).into_response()
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{BloomFilter, replica::Replica};
-use crate::{Result, Store, settings, store::bloom::Shape};
+use crate::{Result, Store, bloom::shared::Shape, settings};
 
 /// Configures a [`BloomFilter`]. Start with [`BloomFilter::builder`].
 ///

@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc, time::Duration};
 use super::{BloomFilterBuilder, replica::Replica};
 use crate::{
     Key, Result, Store,
-    store::bloom::{Fingerprint, Request, Shape},
+    bloom::shared::{Fingerprint, Request, Shape},
 };
 
 /// A set that all instances share, which may err towards "present" but not towards "absent".

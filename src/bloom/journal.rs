@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use bytes::Bytes;
 
-use crate::store::bloom::Fingerprint;
+use crate::bloom::shared::Fingerprint;
 
 const CAPACITY: usize = 16_384;
 

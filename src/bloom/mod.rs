@@ -5,6 +5,7 @@ mod filter;
 mod journal;
 mod rebuild;
 mod replica;
+pub(crate) mod shared;
 
 pub use self::{builder::BloomFilterBuilder, filter::BloomFilter};
 pub use crate::load::LoadError;

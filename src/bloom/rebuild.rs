@@ -5,14 +5,12 @@ use std::{convert::Infallible, fmt::Display, pin::pin, time::Duration};
 use futures_util::{Stream, StreamExt};
 use tokio::{task::coop::consume_budget, time::sleep};
 
+use super::shared::{Bits, Generation, Request};
 use super::{BloomFilter, filter::fingerprint, replica::SYNC_INTERVAL};
 use crate::{
     Error, Result,
     load::LoadError,
-    store::{
-        Cell, Durability, Snapshot, Written,
-        bloom::{Bits, Plane, Request},
-    },
+    store::{Cell, Durability, Snapshot, Written},
 };
 
 /// Bytes in one script call, which holds up Redis for all its clients.
@@ -85,7 +83,17 @@ impl BloomFilter {
                     sleep(RETRY_PAUSE).await;
                 }
                 // A turn that cannot be given back runs out.
-                let _ = self.replica.store.write(&self.turn, &turn, None, Durability::Normal).await;
+                let _ = self
+                    .replica
+                    .store
+                    .write(
+                        &self.turn,
+                        &turn,
+                        None,
+                        Durability::Normal,
+                        self.replica.store.deadline(),
+                    )
+                    .await;
             }
             sleep(SYNC_INTERVAL).await;
         }
@@ -102,22 +110,27 @@ impl BloomFilter {
             return Ok(None);
         }
         let store = &self.replica.store;
-        let (before, now) = (store.read(&self.turn).await?, store.now());
+        let (before, now) = (store.read(&self.turn, store.deadline()).await?, store.now());
         if before.cell.is_some() {
             return Ok(None);
         }
         let cell = Cell { payload: vec![1].into(), deadline: now + TURN, touched: now };
-        Ok(match store.write(&self.turn, &before, Some(cell), Durability::Normal).await? {
-            Written::Done(turn) => Some(turn),
-            Written::Conflict(_) => None,
-        })
+        Ok(
+            match store
+                .write(&self.turn, &before, Some(cell), Durability::Normal, store.deadline())
+                .await?
+            {
+                Written::Done(turn) => Some(turn),
+                Written::Conflict(_) => None,
+            },
+        )
     }
 }
 
-/// The bits of a rebuild, gathered locally while the stored plane collects what is added.
+/// The bits of a rebuild, gathered locally while the stored generation collects what is added.
 struct Build<'a> {
     filter: &'a BloomFilter,
-    plane: Plane,
+    generation: Generation,
     bits: Bits,
     count: u64,
 }
@@ -133,8 +146,8 @@ impl<'a> Build<'a> {
     async fn begin(filter: &'a BloomFilter) -> Result<Self> {
         let (shape, deadline) = (filter.shape, filter.replica.store.now() + filter.max_age);
         let answer = filter.replica.ask(Request::Begin { shape, deadline }).await?;
-        let plane = answer.plane.ok_or_else(interrupted)?;
-        Ok(Self { filter, plane, bits: Bits::new(plane.shape), count: 0 })
+        let generation = answer.generation.ok_or_else(interrupted)?;
+        Ok(Self { filter, generation, bits: Bits::new(generation.shape), count: 0 })
     }
 
     fn insert(&mut self, item: impl Display) {
@@ -143,25 +156,25 @@ impl<'a> Build<'a> {
     }
 
     async fn finish(self) -> Result<()> {
-        let Self { filter, plane, bits, count } = self;
+        let Self { filter, generation, bits, count } = self;
         let replica = &filter.replica;
         if count > filter.capacity {
             tracing::warn!(count, key = %replica.key, "the Bloom filter is overfull; raise capacity");
         }
         // A rebuild that began later has read all that this one has.
-        let overtaken = |live: Option<Plane>| {
-            live.filter(|live| live.id > plane.id).map(drop).ok_or_else(interrupted)
+        let overtaken = |live: Option<Generation>| {
+            live.filter(|live| live.id > generation.id).map(drop).ok_or_else(interrupted)
         };
-        for offset in (0..plane.shape.bytes()).step_by(UPLOAD_CHUNK) {
+        for offset in (0..generation.shape.bytes()).step_by(UPLOAD_CHUNK) {
             let bits = bits.read(offset, UPLOAD_CHUNK).into();
-            let answer = replica.ask(Request::Upload { plane, offset, bits }).await?;
-            if answer.plane.is_none() {
+            let answer = replica.ask(Request::Upload { generation, offset, bits }).await?;
+            if answer.generation.is_none() {
                 return overtaken(answer.live);
             }
         }
         let deadline = replica.store.now() + filter.max_age;
-        match replica.ask(Request::Finish { plane, deadline }).await?.live {
-            Some(live) if live == plane => replica.adopt(plane, bits),
+        match replica.ask(Request::Finish { generation, deadline }).await?.live {
+            Some(live) if live == generation => replica.adopt(generation, bits),
             live => overtaken(live)?,
         }
         Ok(())

@@ -16,7 +16,7 @@ use tokio::time::sleep;
 use super::journal::{Journal, Repair};
 use crate::{
     Key, Result, Store,
-    store::bloom::{Answer, Bits, Fingerprint, Plane, Request},
+    bloom::shared::{Answer, Bits, Fingerprint, Generation, Request},
 };
 
 pub(super) const SYNC_INTERVAL: Duration = Duration::from_secs(1);
@@ -29,7 +29,7 @@ const DOWNLOAD_CHUNK: usize = 256 * 1024;
 pub(super) struct Replica {
     pub(super) store: Store,
     pub(super) key: Key,
-    copy: RwLock<Option<(Plane, Bits)>>,
+    copy: RwLock<Option<(Generation, Bits)>>,
     journal: Mutex<Journal>,
     /// How many more syncs must succeed before "absent" is said again.
     wary: AtomicU8,
@@ -69,7 +69,7 @@ impl Replica {
     }
 
     async fn send(&self, request: Request<'_>) -> Result<Answer> {
-        let answer = self.store.filter(&self.key, request).await?;
+        let answer = request.run(&self.store, &self.key).await?;
         self.journal.lock().answered_by(&answer.history);
         Ok(answer)
     }
@@ -91,7 +91,7 @@ impl Replica {
             return true;
         }
         match self.ask(Request::Check(item)).await {
-            Ok(Answer { plane: Some(_), .. }) => {
+            Ok(Answer { generation: Some(_), .. }) => {
                 self.remember(&[item]);
                 true
             }
@@ -111,23 +111,23 @@ impl Replica {
         }
     }
 
-    pub(super) fn adopt(&self, plane: Plane, bits: Bits) {
-        *self.copy.write() = Some((plane, bits));
+    pub(super) fn adopt(&self, generation: Generation, bits: Bits) {
+        *self.copy.write() = Some((generation, bits));
     }
 
     async fn sync(&self) -> Result<()> {
-        let held = self.copy.read().as_ref().map(|(plane, _)| *plane);
+        let held = self.copy.read().as_ref().map(|(generation, _)| *generation);
         let live = self.send(Request::Status).await?.live;
         self.repair().await?;
         match live {
             _ if live == held => {}
-            Some(plane) => self.download(plane).await?,
+            Some(generation) => self.download(generation).await?,
             None => {
                 tracing::warn!(
                     key = %self.key,
                     "the Bloom filter expired, was lost or is corrupt; all passes until a rebuild"
                 );
-                self.copy.write().take_if(|(plane, _)| Some(*plane) == held);
+                self.copy.write().take_if(|(generation, _)| Some(*generation) == held);
             }
         }
         Ok(())
@@ -147,16 +147,16 @@ impl Replica {
         Ok(())
     }
 
-    async fn download(&self, plane: Plane) -> Result<()> {
-        let bits = Bits::new(plane.shape);
-        for offset in (0..plane.shape.bytes()).step_by(DOWNLOAD_CHUNK) {
+    async fn download(&self, generation: Generation) -> Result<()> {
+        let bits = Bits::new(generation.shape);
+        for offset in (0..generation.shape.bytes()).step_by(DOWNLOAD_CHUNK) {
             let answer = self.send(Request::Download { offset, length: DOWNLOAD_CHUNK }).await?;
-            if answer.plane != Some(plane) {
+            if answer.generation != Some(generation) {
                 return Ok(());
             }
             bits.merge(offset, &answer.bits);
         }
-        self.adopt(plane, bits);
+        self.adopt(generation, bits);
         Ok(())
     }
 }

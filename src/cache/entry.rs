@@ -12,10 +12,10 @@ use serde::{Serialize, de::DeserializeOwned};
 use crate::{
     Error, ErrorKind, Result,
     clock::Timestamp,
+    codec::Value,
+    codec::version,
+    codec::wire::{Reader, Writer},
     store::Cell,
-    value::Value,
-    version,
-    wire::{Reader, Writer},
 };
 
 const VERSION: u8 = 1;

@@ -99,7 +99,8 @@ impl<'a> Fetch<'a> {
     async fn find(&self) -> Result<Found> {
         let Self { cache, id, place: Place { store, key }, .. } = self;
         let ticket = cache.ticket(id);
-        let read = cache.outages.attempt(store, key, store.read(key), probe_by_reading);
+        let read =
+            cache.outages.attempt(store, key, store.read(key, store.deadline()), probe_by_reading);
         let Some(known) = read.await? else { return Ok(Found::Outage) };
         let (entry, now) = (Entry::decode(known.cell.as_ref())?, store.now());
         Ok(match rules::judge(&entry, self.unreadable.as_ref(), now) {
@@ -151,7 +152,10 @@ impl<'a> Fetch<'a> {
         loop {
             sleep(pause).await;
             pause = (pause * 2).min(LONGEST_POLL);
-            let entry = store.read(key).await.and_then(|known| Entry::decode(known.cell.as_ref()));
+            let entry = store
+                .read(key, store.deadline())
+                .await
+                .and_then(|known| Entry::decode(known.cell.as_ref()));
             let claim = entry.ok().and_then(|entry| entry.claim);
             if claim.is_none_or(|claim| claim.token != token || claim.until <= store.now()) {
                 return;

@@ -126,12 +126,10 @@ impl Terms {
         durability: Durability,
         rule: impl Fn(Entry, Option<&Cell>, Timestamp) -> (Change, T),
     ) -> Result<(T, Snapshot)> {
-        let rule = |cell: Option<&Cell>, now| {
-            Change::unless_failed(Entry::decode(cell).map(|entry| rule(entry, cell, now)))
-        };
+        let rule =
+            |cell: Option<&Cell>, now| Entry::decode(cell).map(|entry| rule(entry, cell, now));
         let Place { store, key } = &self.place;
-        let (output, after) = store.modify_from(key, &known, durability, rule).await?;
-        Ok((output?, after))
+        store.modify_from(key, &known, durability, store.deadline(), rule).await
     }
 
     /// Runs in a task of its own, so that it goes on while a loader blocks its thread.

@@ -82,8 +82,11 @@ impl Drop for Straggler<'_> {
 /// Deletes the entries, in any format, and with them the claim of every load under way.
 async fn erase(places: impl Iterator<Item = Place>) -> Result<()> {
     let erase = |Place { store, key }| async move {
-        let delete = |_: Option<&_>, _| (Change::Delete, ());
-        store.modify_from(&key, &Snapshot::default(), Durability::Critical, delete).await.map(drop)
+        let delete = |_: Option<&_>, _| Ok((Change::Delete, ()));
+        store
+            .modify_from(&key, &Snapshot::default(), Durability::Critical, store.deadline(), delete)
+            .await
+            .map(drop)
     };
     join_all(places.map(erase)).await.into_iter().collect()
 }

@@ -11,7 +11,7 @@ use super::{
     records::Records,
     typed,
 };
-use crate::{Error, Result, Secret, Store, cipher::Cipher, store::Durability};
+use crate::{Error, Result, Secret, Store, codec::Cipher, store::Durability};
 
 /// Issues and verifies the codes of one purpose. Clones are cheap.
 ///

@@ -9,9 +9,9 @@ use zeroize::Zeroizing;
 use super::{Recipient, budget::SendId};
 use crate::{
     Error, ErrorKind, Result,
-    cipher::Cipher,
     clock::Timestamp,
-    wire::{Reader, Writer},
+    codec::Cipher,
+    codec::wire::{Reader, Writer},
 };
 
 /// A code that was issued, and where to deliver it. It prints as `Code(..)`.

@@ -11,6 +11,7 @@ mod policy;
 mod recipient;
 mod record;
 mod records;
+mod response;
 mod typed;
 
 pub use self::{

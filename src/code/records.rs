@@ -17,8 +17,8 @@ use super::{
 };
 use crate::{
     Error, Key, Result, Secret, Store,
-    cipher::Cipher,
     clock::Timestamp,
+    codec::Cipher,
     key::Table,
     store::{Cell, Change, Durability},
 };
@@ -69,38 +69,28 @@ impl Records {
         first: T,
         rule: impl Fn(&mut Record, T, Situation<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
-        let places = self.places(recipient);
-        let work = async {
-            let mut copies = Vec::new();
-            if places.len() > 1 {
-                for place in &places {
-                    let cell = self.store.read(&place.key).await?.cell;
-                    copies.push(self.open(place, cell.as_ref(), self.store.now())?);
-                }
-            }
-            let mut outcome = Ok(first);
+        let (places, deadline) = (self.places(recipient), self.store.deadline());
+        let mut copies = Vec::new();
+        if places.len() > 1 {
             for place in &places {
-                let Ok(so_far) = outcome else { break };
-                let step = |cell: Option<&Cell>, now| {
-                    let before = self.open(place, cell, now)?;
-                    let mut record = before.clone();
-                    let at = Situation { policy: &self.policy, now, copies: &copies };
-                    let output = rule(&mut record, so_far, at)?;
-                    let change = if record == before {
-                        Change::Keep
-                    } else {
-                        self.save(place, &record, now)?
-                    };
-                    Ok((change, Ok(output)))
-                };
-                let keep = |refusal: E| (Change::Keep, Err(refusal));
-                let change = |cell: Option<&Cell>, now| step(cell, now).unwrap_or_else(keep);
-                outcome = self.store.modify(&place.key, durability, change).await?;
+                let cell = self.store.read(&place.key, deadline).await?.cell;
+                copies.push(self.open(place, cell.as_ref(), self.store.now())?);
             }
-            Ok(outcome)
-        };
-        // With one record the store bounds the call itself, and can say if nothing was written.
-        if places.len() > 1 { self.store.within_timeout(work).await? } else { work.await? }
+        }
+        let mut so_far = first;
+        for place in &places {
+            let step = |cell: Option<&Cell>, now| {
+                let before = self.open(place, cell, now)?;
+                let mut record = before.clone();
+                let at = Situation { policy: &self.policy, now, copies: &copies };
+                let output = rule(&mut record, so_far, at)?;
+                let change =
+                    if record == before { Change::Keep } else { self.save(place, &record, now)? };
+                Ok::<_, E>((change, output))
+            };
+            so_far = self.store.modify(&place.key, durability, deadline, step).await?;
+        }
+        Ok(so_far)
     }
 
     fn places(&self, recipient: &Recipient) -> Vec<Place<'_>> {

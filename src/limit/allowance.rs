@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use super::LimitError;
-use crate::store::bucket::Quota;
+use crate::limit::bucket::Quota;
 
 /// A limit as clients are told of it.
 #[derive(Debug)]

@@ -3,7 +3,7 @@
 use std::{num::NonZeroUsize, ops::RangeInclusive, time::Duration};
 
 use super::RateLimiter;
-use crate::{Error, Result, Store, settings, store::bucket::Quota};
+use crate::{Error, Result, Store, limit::bucket::Quota, settings};
 
 const PERIODS: RangeInclusive<Duration> =
     Duration::from_millis(1)..=Duration::from_secs(3660 * 24 * 3600);

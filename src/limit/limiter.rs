@@ -4,7 +4,10 @@ use std::{fmt, num::NonZeroUsize, sync::Arc};
 
 use super::{Allowance, LimitError, RateLimiterBuilder, allowance::Policy, local::LocalBuckets};
 use crate::{
-    Error, ErrorKind, Key, Result, Store, key::Table, outage::Outages, store::bucket::Quota,
+    Error, ErrorKind, Key, Result, Store,
+    key::Table,
+    limit::bucket::{self, Quota},
+    outage::Outages,
 };
 
 /// A token bucket for each key, shared by every instance. Clones are cheap and share all state.
@@ -82,9 +85,12 @@ impl Inner {
     /// Gives the debt that the shared bucket had, or nothing in an outage.
     async fn take_shared(&self, key: &Key, cost: u32) -> Result<Option<f64>> {
         let quota = self.policy.quota;
-        let probe =
-            move |store: Store, key| async move { store.take(&key, quota, 0).await.map(drop) };
-        self.outages.attempt(&self.store, key, self.store.take(key, quota, cost), probe).await
+        let probe = move |store: Store, key| async move {
+            bucket::take(&store, &key, quota, 0).await.map(drop)
+        };
+        self.outages
+            .attempt(&self.store, key, bucket::take(&self.store, key, quota, cost), probe)
+            .await
     }
 }
 

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use crate::{
     Key,
     clock::Timestamp,
-    store::bucket::{Bucket, Quota},
+    limit::bucket::{Bucket, Quota},
 };
 
 pub(super) struct LocalBuckets {

@@ -1,13 +1,14 @@
 #![doc = include_str!("../../docs/rate-limit.md")]
 
 mod allowance;
+mod bucket;
 mod builder;
 mod error;
+mod http;
 mod limiter;
 mod local;
 
+pub use self::http::{ProxyHeader, RateLimitLayer, RateLimitLayerBuilder, RateLimitService};
 pub use self::{
     allowance::Allowance, builder::RateLimiterBuilder, error::LimitError, limiter::RateLimiter,
 };
-// Only so that users find the layer here. Nothing in this module uses it.
-pub use crate::web::limit::{ProxyHeader, RateLimitLayer, RateLimitLayerBuilder, RateLimitService};

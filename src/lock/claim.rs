@@ -27,13 +27,16 @@ impl Claim {
     /// Gives the fence, unless someone else holds the lock.
     pub(super) async fn acquire(&self) -> Result<Option<u64>> {
         let Self { store, key, owner, lease } = self;
-        let (known, micros) = tokio::try_join!(store.read(key), store.micros(key))?;
+        let deadline = store.deadline();
+        let (known, micros) =
+            tokio::try_join!(store.read(key, deadline), super::micros::micros(store, key))?;
         let rule = |last, now| Record::acquire(last, *owner, micros, now, *lease);
         if rule(Record::decode(known.cell.as_ref())?, store.now()).is_none() {
             return Ok(None);
         }
-        let (record, _) = store.modify_from(key, &known, DURABILITY, on_cell(rule)).await?;
-        Ok(record?.map(|record| record.fence))
+        let (record, _) =
+            store.modify_from(key, &known, DURABILITY, deadline, on_cell(rule)).await?;
+        Ok(record.map(|record| record.fence))
     }
 
     /// Tells whether the lock was still this owner's.
@@ -50,16 +53,20 @@ impl Claim {
         &self,
         rule: impl Fn(Option<Record>, Timestamp) -> Option<Record>,
     ) -> Result<bool> {
-        Ok(self.store.modify(&self.key, DURABILITY, on_cell(rule)).await??.is_some())
+        Ok(self
+            .store
+            .modify(&self.key, DURABILITY, self.store.deadline(), on_cell(rule))
+            .await?
+            .is_some())
     }
 }
 
 /// Makes a rule for cells of one for records, which gives the record to store, if any.
 fn on_cell(
     rule: impl Fn(Option<Record>, Timestamp) -> Option<Record>,
-) -> impl Fn(Option<&Cell>, Timestamp) -> (Change, Result<Option<Record>>) {
-    move |cell, now| match Record::decode(cell).map(|last| rule(last, now)) {
-        Ok(Some(next)) => (Change::Put(next.encode(now)), Ok(Some(next))),
-        unchanged => (Change::Keep, unchanged),
+) -> impl Fn(Option<&Cell>, Timestamp) -> Result<(Change, Option<Record>)> {
+    move |cell, now| {
+        let next = rule(Record::decode(cell)?, now);
+        Ok((next.map_or(Change::Keep, |next| Change::Put(next.encode(now))), next))
     }
 }

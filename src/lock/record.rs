@@ -9,9 +9,9 @@ use std::time::Duration;
 use crate::{
     Result,
     clock::Timestamp,
+    codec::version,
+    codec::wire::{Reader, Writer},
     store::Cell,
-    version,
-    wire::{Reader, Writer},
 };
 
 const VERSION: u8 = 1;

@@ -22,7 +22,7 @@ pub(crate) struct Outages {
 
 /// The probe for a call that reads a cell.
 pub(crate) async fn probe_by_reading(store: Store, key: Key) -> Result<()> {
-    store.read(&key).await.map(drop)
+    store.read(&key, store.deadline()).await.map(drop)
 }
 
 impl Outages {

@@ -5,7 +5,7 @@ use std::{fmt, marker::PhantomData, sync::Arc, time::Duration};
 use serde::Serialize;
 
 use super::{JobId, QueueBuilder, policy::Policy, record::Record, streams::Streams};
-use crate::{Error, ErrorKind, Result, Store, value::Value};
+use crate::{Error, ErrorKind, Result, Store, codec::Value};
 
 const MAX_JOB_LEN: usize = 1024 * 1024;
 pub(super) const MAX_DELAY: Duration = Duration::from_secs(36_525 * 24 * 3600);

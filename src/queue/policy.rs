@@ -88,7 +88,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::{queue::JobId, testing::seeded, value::Value};
+    use crate::{codec::Value, queue::JobId, testing::seeded};
 
     proptest! {
         #![proptest_config(seeded())]

@@ -6,9 +6,9 @@ use serde::de::DeserializeOwned;
 use super::JobId;
 use crate::{
     Error, ErrorKind, Result,
-    value::Value,
-    version,
-    wire::{Reader, Writer},
+    codec::Value,
+    codec::version,
+    codec::wire::{Reader, Writer},
 };
 
 const VERSION: u8 = 1;

@@ -200,7 +200,7 @@ impl Streams {
 
     /// The keys share a slot, so any of them finds the master.
     async fn send(&self, command: Command) -> Result<Reply> {
-        self.store.command(&self.ready, command).await
+        self.store.command(&self.ready, command, self.store.deadline()).await
     }
 }
 

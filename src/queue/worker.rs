@@ -88,7 +88,7 @@ where
 {
     let Worker { streams, consumer, policy, .. } = &**worker;
     let mut running = JoinSet::new();
-    let mut reader = streams.store.blocking_reader();
+    let mut reader = crate::store::BlockingReader::new(streams.store.clone());
     let mut last_ring = BEFORE_ANY_ENTRY.to_owned();
     let mut taking = FailureLog::new(streams, "take jobs");
     let mut waiting = FailureLog::new(streams, "wait for jobs");

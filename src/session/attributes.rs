@@ -8,8 +8,8 @@ use bytes::Bytes;
 use smallvec::SmallVec;
 
 use crate::{
-    value::Value,
-    wire::{Reader, Writer},
+    codec::Value,
+    codec::wire::{Reader, Writer},
 };
 
 #[derive(Clone, Default)]

@@ -5,10 +5,10 @@ use std::collections::{HashMap, HashSet};
 use time::OffsetDateTime;
 
 use super::{
-    DeviceId, Vault,
+    DeviceId, SessionRepository,
     index::{Entry, Index},
-    membership::check_user,
-    vault::Held,
+    repository::LoadedSession,
+    user_index::check_user,
 };
 use crate::Result;
 
@@ -28,15 +28,15 @@ pub struct Device {
     pub current: bool,
 }
 
-impl Vault {
+impl SessionRepository {
     /// The user's devices, in the order in which they first signed in.
     pub(crate) async fn list(&self, user: &str) -> Result<Vec<Device>> {
         check_user(user)?;
-        let device = |held: Held| Device {
-            id: held.record.device,
-            created: held.record.lifetime.started.into(),
-            last_seen: held.seen.max(held.record.lifetime.started).into(),
-            label: held.record.label,
+        let device = |loaded: LoadedSession| Device {
+            id: loaded.record.device,
+            created: loaded.record.lifetime.started.into(),
+            last_seen: loaded.seen.max(loaded.record.lifetime.started).into(),
+            label: loaded.record.label,
             current: false,
         };
         let (mut devices, mut places) = (Vec::<Option<Device>>::new(), HashMap::new());

@@ -12,14 +12,14 @@ use tower_sessions::{
 };
 
 use super::{
-    Attributes, Digest, EndReason, Expiry, Origin, SessionId, Ticket, Vault, Visit,
-    membership::check_user, record::Record, vault::Found,
+    Attributes, Digest, EndReason, Expiry, Origin, PresentedId, RequestSession, SessionId,
+    SessionRepository, record::Record, repository::Found, user_index::check_user,
 };
 use crate::{
     Error, ErrorKind, Key, Result,
     clock::Timestamp,
+    codec::Value,
     store::{Cell, Change, Durability},
-    value::Value,
 };
 
 /// A note has no content but its format version.
@@ -46,7 +46,7 @@ impl Import {
     /// chose another).
     pub fn new(store: impl SessionStore, cookie_name: impl Into<String>) -> Self {
         let user_of = |record: &OldRecord| {
-            super::axum_login::user_in(record.data.get(super::axum_login::KEY)?)
+            super::compat::axum_login::user_in(record.data.get(super::compat::axum_login::KEY)?)
         };
         Self {
             store: Arc::new(store),
@@ -85,7 +85,7 @@ impl Import {
     }
 
     /// The id that the session in an old cookie has or will get.
-    pub(crate) fn read(&self, cookie: &[u8]) -> Option<Ticket> {
+    pub(crate) fn read(&self, cookie: &[u8]) -> Option<PresentedId> {
         let text = percent_encoding::percent_decode(cookie).decode_utf8().ok()?;
         let old: Id = match &self.unwrap_cookie {
             Some(unwrap) => unwrap(&text)?.parse().ok()?,
@@ -93,7 +93,7 @@ impl Import {
         };
         let old = old.0.to_le_bytes();
         let id = SessionId(Digest::of(&[*b"cloakroom import", old].concat()).0);
-        Some(Ticket::new(id, Origin::Imported(old)))
+        Some(PresentedId::new(id, Origin::Imported(old)))
     }
 }
 
@@ -108,16 +108,16 @@ fn old_store_failed(_: session_store::Error) -> Error {
     Error::unavailable("the store that sessions are imported from has failed")
 }
 
-impl Vault {
+impl SessionRepository {
     /// If `ticket` stands for an old session, makes sure that it has been imported.
-    pub(super) async fn bring_in(&self, ticket: &Ticket) -> Result<()> {
+    pub(super) async fn import_session(&self, ticket: &PresentedId) -> Result<()> {
         let (Some(import), Origin::Imported(old_id)) = (&self.import, ticket.origin) else {
             return Ok(());
         };
         let (old_id, digest) = (Id(i128::from_le_bytes(old_id)), ticket.digest);
         let steps = async {
             let note = digest.key(&self.store.table("session", "imported"));
-            if self.store.read(&note).await?.cell.is_some() {
+            if self.store.read(&note, self.store.deadline()).await?.cell.is_some() {
                 return Ok(());
             }
             let old = match import.store.load(&old_id).await {
@@ -139,8 +139,10 @@ impl Vault {
     }
 
     fn convert(&self, import: &Import, old: &OldRecord) -> Result<Record> {
-        let encoded =
-            old.data.iter().map(|(name, json)| Ok((name.as_str(), Visit::encode(name, json)?)));
+        let encoded = old
+            .data
+            .iter()
+            .map(|(name, json)| Ok((name.as_str(), RequestSession::encode(name, json)?)));
         let encoded: std::collections::BTreeMap<&str, Value> = encoded.collect::<Result<_>>()?;
         let now = self.store.now();
         Ok(Record {
@@ -159,11 +161,11 @@ impl Vault {
         }
         // Another request may have been first, and may have stopped half-way. As "never seen", a
         // session that is left so must pass the check against the index before it can be used.
-        let Found::Live(held) = self.create(digest, record, Timestamp::default()).await? else {
+        let Found::Live(loaded) = self.create(digest, record, Timestamp::default()).await? else {
             return Ok(());
         };
-        if let Some(user) = &held.record.user {
-            let refusal = match self.admit(user, held.entry()).await {
+        if let Some(user) = &loaded.record.user {
+            let refusal = match self.admit(user, loaded.entry()).await {
                 Err(error) if error.kind() == ErrorKind::TooManySessions => {
                     Some(EndReason::SignedInElsewhere)
                 }
@@ -177,9 +179,9 @@ impl Vault {
             }
         }
         #[cfg(feature = "events")]
-        self.announce(None, &held).await?;
+        self.announce(None, &loaded).await?;
         #[cfg(feature = "events")]
-        self.track(None, &held).await?;
+        self.track(None, &loaded).await?;
         Ok(())
     }
 
@@ -192,7 +194,7 @@ impl Vault {
     }
 
     async fn is_revoked(&self, user: &str) -> Result<bool> {
-        Ok(self.store.read(&self.revoked_key(user)).await?.cell.is_some())
+        Ok(self.store.read(&self.revoked_key(user), self.store.deadline()).await?.cell.is_some())
     }
 
     fn revoked_key(&self, user: &str) -> Key {
@@ -201,8 +203,11 @@ impl Vault {
 
     async fn note(&self, key: &Key, lifetime: Duration) -> Result<()> {
         let put = |_: Option<&Cell>, now| {
-            (Change::Put(Cell { payload: NOTE.into(), deadline: now + lifetime, touched: now }), ())
+            Ok((
+                Change::Put(Cell { payload: NOTE.into(), deadline: now + lifetime, touched: now }),
+                (),
+            ))
         };
-        self.store.modify(key, Durability::Critical, put).await
+        self.store.modify(key, Durability::Critical, self.store.deadline(), put).await
     }
 }

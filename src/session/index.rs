@@ -1,11 +1,11 @@
 //! The list of one user's sessions, which is the authority on who is signed in.
 //!
 //! An entry is added only once its session exists, and dropped only once its session is gone. To
-//! end a session, its entry is first *condemned*: from then on it cannot be rotated, so it cannot
+//! end a session, its entry is first *revoking*: from then on it cannot be rotated, so it cannot
 //! slip away between the two steps, and whoever finds the entry can finish the job.
 //!
 //! Stored as a version, then for each entry, oldest first:
-//! `device (8) | digest (16) | expires (6) | reason it is condemned, or 0 (1)`.
+//! `device (8) | digest (16) | expires (6) | reason it is revoking, or 0 (1)`.
 
 use std::collections::HashSet;
 
@@ -13,9 +13,9 @@ use super::{DeviceId, Digest, EndReason};
 use crate::{
     Result,
     clock::Timestamp,
+    codec::version,
+    codec::wire::{Reader, Writer},
     store::{Cell, Change},
-    version,
-    wire::{Reader, Writer},
 };
 
 const VERSION: u8 = 1;
@@ -39,7 +39,7 @@ pub(super) struct Entry {
     pub(super) digest: Digest,
     /// The session's absolute limit.
     pub(super) expires: Timestamp,
-    pub(super) condemned: Option<EndReason>,
+    pub(super) revoking: Option<EndReason>,
 }
 
 /// A device has two entries while its id is being rotated.
@@ -73,18 +73,18 @@ impl Index {
     }
 
     pub(super) fn standing(&self) -> impl Iterator<Item = &Entry> {
-        self.0.iter().filter(|entry| entry.condemned.is_none())
+        self.0.iter().filter(|entry| entry.revoking.is_none())
     }
 
-    pub(super) fn condemned(&self) -> Vec<Entry> {
-        self.0.iter().filter(|entry| entry.condemned.is_some()).copied().collect()
+    pub(super) fn revoking(&self) -> Vec<Entry> {
+        self.0.iter().filter(|entry| entry.revoking.is_some()).copied().collect()
     }
 
     /// The place of a session that may go on, or why it may not.
     pub(super) fn position(&self, digest: Digest) -> Result<usize, EndReason> {
         let position =
             self.0.iter().position(|entry| entry.digest == digest).ok_or(EndReason::Revoked)?;
-        self.0[position].condemned.map_or(Ok(position), Err)
+        self.0[position].revoking.map_or(Ok(position), Err)
     }
 
     /// The devices that must go, oldest first, for `device` to be one of at most `max`.
@@ -97,7 +97,7 @@ impl Index {
 
     pub(super) fn condemn(&mut self, reason: EndReason, which: impl Fn(DeviceId) -> bool) {
         for entry in self.0.iter_mut().filter(|entry| which(entry.device)) {
-            entry.condemned.get_or_insert(reason);
+            entry.revoking.get_or_insert(reason);
         }
     }
 
@@ -113,7 +113,7 @@ impl Entry {
             device: DeviceId(reader.array()?),
             digest: Digest(reader.array()?),
             expires: reader.time()?,
-            condemned: match reader.byte()? {
+            revoking: match reader.byte()? {
                 0 => None,
                 reason => Some(EndReason::from_byte(reason)?),
             },
@@ -124,7 +124,7 @@ impl Entry {
         out.extend_from_slice(&self.device.0);
         out.extend_from_slice(&self.digest.0);
         out.time(self.expires);
-        out.push(self.condemned.map_or(0, |reason| reason as u8));
+        out.push(self.revoking.map_or(0, |reason| reason as u8));
     }
 }
 
@@ -174,7 +174,7 @@ mod tests {
                 let device = DeviceId([device; 8]);
                 let surplus = index.surplus(device, max);
                 index.condemn(EndReason::SignedInElsewhere, |device| surplus.contains(&device));
-                index.0.push(Entry { device, digest: Digest([count as u8; 16]), expires: Timestamp::default(), condemned: None });
+                index.0.push(Entry { device, digest: Digest([count as u8; 16]), expires: Timestamp::default(), revoking: None });
 
                 if !model.contains(&device) {
                     model.push(device);

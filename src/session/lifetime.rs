@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::{
     clock::Timestamp,
-    wire::{Reader, Writer},
+    codec::wire::{Reader, Writer},
 };
 
 /// A deadline moves in steps of this fraction of the idle timeout, so most reads write nothing.

@@ -15,8 +15,8 @@ use super::{Attributes, DeviceId, Digest, Expiry, Timeouts, lifetime::Lifetime};
 use crate::{
     Result,
     clock::Timestamp,
-    version,
-    wire::{Reader, Writer},
+    codec::version,
+    codec::wire::{Reader, Writer},
 };
 
 const VERSION: u8 = 1;
@@ -79,7 +79,7 @@ pub(super) struct Record {
 
 /// Left in place of a session, to tell a late request from a stranger.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Marker {
+pub(super) enum Tombstone {
     Rotated { to: Digest },
     Ended { reason: EndReason, at: Timestamp },
 }
@@ -87,7 +87,7 @@ pub(super) enum Marker {
 #[derive(Clone)]
 pub(super) enum Stored {
     Live(Record),
-    Gone(Marker),
+    Gone(Tombstone),
     Absent,
 }
 
@@ -115,10 +115,11 @@ impl Stored {
                     is_outdated: false,
                 }));
             }
-            1 => Marker::Rotated { to: Digest(reader.array()?) },
-            2 => {
-                Marker::Ended { reason: EndReason::from_byte(reader.byte()?)?, at: reader.time()? }
-            }
+            1 => Tombstone::Rotated { to: Digest(reader.array()?) },
+            2 => Tombstone::Ended {
+                reason: EndReason::from_byte(reader.byte()?)?,
+                at: reader.time()?,
+            },
             _ => return None,
         };
         Some(Self::Gone(marker))
@@ -151,7 +152,7 @@ impl Record {
     }
 }
 
-impl Marker {
+impl Tombstone {
     pub(super) fn encode(self) -> Vec<u8> {
         match self {
             Self::Rotated { to } => [&[VERSION, 1], &to.0[..]].concat(),
@@ -210,9 +211,9 @@ mod tests {
 
     #[test]
     fn version_1_markers_are_pinned() {
-        let ended = |reason| Marker::Ended { reason, at: Timestamp::from_millis(9) };
+        let ended = |reason| Tombstone::Ended { reason, at: Timestamp::from_millis(9) };
         let markers: [(&[u8], _); 6] = [
-            (b"\x01\x010123456789abcdef", Marker::Rotated { to: Digest(*b"0123456789abcdef") }),
+            (b"\x01\x010123456789abcdef", Tombstone::Rotated { to: Digest(*b"0123456789abcdef") }),
             (b"\x01\x02\x01\0\0\0\0\0\x09", ended(EndReason::LoggedOut)),
             (b"\x01\x02\x02\0\0\0\0\0\x09", ended(EndReason::Revoked)),
             (b"\x01\x02\x03\0\0\0\0\0\x09", ended(EndReason::SignedInElsewhere)),

@@ -13,9 +13,9 @@
 use std::sync::Arc;
 
 use super::{
-    Digest, EndReason, Vault,
-    record::{Marker, Record, Stored},
-    vault::{Activity, Found, Held, marker_cell, session_ended},
+    Digest, EndReason, SessionRepository,
+    record::{Record, Stored, Tombstone},
+    repository::{Activity, Found, LoadedSession, marker_cell, session_ended},
 };
 use crate::{
     ErrorKind, Result,
@@ -23,17 +23,17 @@ use crate::{
     store::{Cell, Change, Durability, Snapshot, Written},
 };
 
-impl Vault {
+impl SessionRepository {
     /// Stores what `renew` makes of the `old` session, if any, under the id with this digest.
     ///
     /// Gives the new session if the old id has given way to it. That can come with an error from a
     /// later step, and the client must then still be given the new id.
     pub(super) async fn rotate(
         self: &Arc<Self>,
-        old: Option<&Held>,
+        old: Option<&LoadedSession>,
         digest: Digest,
         renew: impl Fn(Option<&Record>) -> Result<Record>,
-    ) -> (Option<Held>, Result<()>) {
+    ) -> (Option<LoadedSession>, Result<()>) {
         let mut committed = None;
         let steps = async {
             let record = renew(old.map(|old| &old.record))?;
@@ -44,7 +44,10 @@ impl Vault {
             // After an unconfirmed step the old id may be a marker that leads to the new one.
             if missed.as_ref().is_err_and(|error| error.kind() != ErrorKind::Unconfirmed) {
                 // If this fails too, the new session idles out.
-                let _ = self.store.write(&new.key, &new.snapshot, None, Durability::Normal).await;
+                let _ = self
+                    .store
+                    .write(&new.key, &new.snapshot, None, Durability::Normal, self.store.deadline())
+                    .await;
                 self.retire(&new);
             }
             let missed = missed?;
@@ -73,9 +76,17 @@ impl Vault {
     ) -> Result<Found> {
         let key = self.key(digest);
         let deadline = record.lifetime.deadline(self.store.now(), &self.policy.timeouts);
-        let cell = Cell { payload: self.armor.seal(&key, &record)?, deadline, touched: seen };
-        let written =
-            self.store.write(&key, &Snapshot::default(), Some(cell), Durability::Normal).await?;
+        let cell = Cell { payload: self.cipher.seal(&key, &record)?, deadline, touched: seen };
+        let written = self
+            .store
+            .write(
+                &key,
+                &Snapshot::default(),
+                Some(cell),
+                Durability::Normal,
+                self.store.deadline(),
+            )
+            .await?;
         let (Written::Done(snapshot) | Written::Conflict(snapshot)) = written;
         self.found(digest, key, snapshot)
     }
@@ -83,8 +94,8 @@ impl Vault {
     /// Steps 2 and 3. Gives what the new session should be, if the old one was written meanwhile.
     async fn take_over(
         &self,
-        old: Option<&Held>,
-        new: &Held,
+        old: Option<&LoadedSession>,
+        new: &LoadedSession,
         renew: &impl Fn(Option<&Record>) -> Result<Record>,
     ) -> Result<Option<Record>> {
         let same_device = old.filter(|old| old.record.device == new.record.device);
@@ -109,18 +120,20 @@ impl Vault {
                 old.snapshot.cell.as_ref().is_none_or(|known| known.payload != cell.payload);
             let (marker, missed) = match same_device {
                 Some(_) => (
-                    Marker::Rotated { to: new.digest },
+                    Tombstone::Rotated { to: new.digest },
                     was_written.then(|| renew(Some(&latest))).transpose()?,
                 ),
-                None => (Marker::Ended { reason: EndReason::Replaced, at: now }, None),
+                None => (Tombstone::Ended { reason: EndReason::Replaced, at: now }, None),
             };
             Ok((Change::Put(marker_cell(marker, cell, now)), missed))
         };
-        let rule = |cell: Option<&Cell>, now| Change::unless_failed(rule(cell, now));
-        self.store.modify_from(&old.key, &old.snapshot, durability, rule).await?.0
+        self.store
+            .modify_from(&old.key, &old.snapshot, durability, self.store.deadline(), rule)
+            .await
+            .map(|(missed, _)| missed)
     }
 
-    async fn carry_over(&self, new: &Held, record: Record) -> Result<Held> {
+    async fn carry_over(&self, new: &LoadedSession, record: Record) -> Result<LoadedSession> {
         self.cover(new, record.lifetime.limit).await?;
         let carry_over = |stored: &mut Record| {
             stored.clone_from(&record);
@@ -133,11 +146,11 @@ impl Vault {
     }
 
     /// In the background, confirms on the replicas that an id is dead, and then drops its entry.
-    fn retire(self: &Arc<Self>, held: &Held) {
-        let Some(user) = held.record.user.clone() else { return };
-        let (vault, entry) = (self.clone(), held.entry());
+    fn retire(self: &Arc<Self>, loaded: &LoadedSession) {
+        let Some(user) = loaded.record.user.clone() else { return };
+        let (repository, entry) = (self.clone(), loaded.entry());
         tokio::spawn(async move {
-            if let Err(error) = vault.sweep(&user, vec![entry]).await {
+            if let Err(error) = repository.sweep(&user, vec![entry]).await {
                 tracing::debug!(%error, "an old id stays in its user's index until it is pruned");
             }
         });

@@ -3,9 +3,9 @@
 use std::{ops::Range, time::Duration};
 
 use super::{
-    EndReason, Vault,
-    record::Marker,
-    vault::{Found, Held},
+    EndReason, SessionRepository,
+    record::Tombstone,
+    repository::{Found, LoadedSession},
 };
 use crate::Result;
 
@@ -14,26 +14,33 @@ const POLL_MILLIS: Range<u64> = 730..890;
 /// Watchers wake on multiples of this, so that their looks share a command.
 const TICK_MILLIS: u64 = 20;
 
-impl Vault {
-    /// The session that `held` has become, or why there is none.
-    pub(super) async fn follow(&self, held: &Held) -> Result<Result<Held, EndReason>> {
-        let mut found = match self.store.read_if_changed(&held.key, &held.snapshot).await? {
-            Some(snapshot) => self.found(held.digest, held.key.clone(), snapshot)?,
-            None => Found::Live(held.clone()),
+impl SessionRepository {
+    /// The session that `loaded` has become, or why there is none.
+    pub(super) async fn follow(
+        &self,
+        loaded: &LoadedSession,
+    ) -> Result<Result<LoadedSession, EndReason>> {
+        let mut found = match self
+            .store
+            .read_if_changed(&loaded.key, &loaded.snapshot, self.store.deadline())
+            .await?
+        {
+            Some(snapshot) => self.found(loaded.digest, loaded.key.clone(), snapshot)?,
+            None => Found::Live(loaded.clone()),
         };
-        let mut asked = vec![held.digest];
+        let mut asked = vec![loaded.digest];
         loop {
             let next = match found {
                 // Signing in again must shut out whoever had the old id.
                 Found::Live(now)
-                    if now.record.device != held.record.device
-                        || (held.record.user.is_some()
-                            && now.record.lifetime.started != held.record.lifetime.started) =>
+                    if now.record.device != loaded.record.device
+                        || (loaded.record.user.is_some()
+                            && now.record.lifetime.started != loaded.record.lifetime.started) =>
                 {
                     return Ok(Err(EndReason::Replaced));
                 }
                 Found::Live(mut now) => {
-                    now.checked = now.checked.max(held.checked);
+                    now.checked = now.checked.max(loaded.checked);
                     if !self.is_check_due(&now) {
                         return Ok(Ok(now));
                     }
@@ -43,12 +50,12 @@ impl Vault {
                     };
                     continue;
                 }
-                Found::Gone(Marker::Ended { reason, .. }) => return Ok(Err(reason)),
-                Found::Gone(Marker::Rotated { to }) => Some(to).filter(|to| !asked.contains(to)),
+                Found::Gone(Tombstone::Ended { reason, .. }) => return Ok(Err(reason)),
+                Found::Gone(Tombstone::Rotated { to }) => Some(to).filter(|to| !asked.contains(to)),
                 // The marker may have expired; a signed-in session can still be found by its device.
-                Found::Absent => match &held.record.user {
+                Found::Absent => match &loaded.record.user {
                     Some(user) => self.index(user).await?.standing().find_map(|entry| {
-                        (entry.device == held.record.device && !asked.contains(&entry.digest))
+                        (entry.device == loaded.record.device && !asked.contains(&entry.digest))
                             .then_some(entry.digest)
                     }),
                     None => None,
@@ -61,12 +68,12 @@ impl Vault {
     }
 
     /// Waits for the session to end. An outage ends it only by outlasting its deadline.
-    pub(super) async fn watch(&self, mut held: Held) -> EndReason {
+    pub(super) async fn watch(&self, mut loaded: LoadedSession) -> EndReason {
         loop {
-            match self.follow(&held).await {
-                Ok(Ok(now)) => held = now,
+            match self.follow(&loaded).await {
+                Ok(Ok(now)) => loaded = now,
                 Ok(Err(reason)) => return reason,
-                Err(_) if self.store.now() > held.deadline => return EndReason::Expired,
+                Err(_) if self.store.now() > loaded.deadline => return EndReason::Expired,
                 Err(error) => tracing::debug!(%error, "cannot look at a watched session"),
             }
             // The jitter spreads out watchers that an outage has lined up.

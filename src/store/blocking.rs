@@ -8,18 +8,11 @@ use crate::{Key, Result};
 /// Sends blocking reads over a connection that opens on first use and closes on drop.
 pub(crate) struct BlockingReader(Store, BlockingConnection);
 
-impl Store {
-    /// Whether [`Store::command`] and a [`BlockingReader`] can work.
-    pub(crate) fn has_redis(&self) -> bool {
-        self.redis().is_ok()
-    }
-
-    pub(crate) fn blocking_reader(&self) -> BlockingReader {
-        BlockingReader(self.clone(), BlockingConnection::default())
-    }
-}
-
 impl BlockingReader {
+    pub(crate) fn new(store: Store) -> Self {
+        Self(store, BlockingConnection::default())
+    }
+
     /// Sends `command`, which blocks for at most `wait`, to the master of `key`.
     ///
     /// If the key gets another master meanwhile, the reply is `Nil`, as if the time had run out.

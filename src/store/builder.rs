@@ -1,10 +1,9 @@
 //! Settings of a [`Store`].
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use super::{
     Store,
-    handle::Backend,
     memory::Memory,
     redis::{Limits, Redis, Settings},
 };
@@ -62,12 +61,12 @@ impl StoreBuilder {
         within("timeout", timeout, Duration::from_millis(1)..=LONGEST_TIMEOUT)?;
         within("max_pending", max_pending, 1..)?;
         let redis = Box::pin(Redis::connect(url.as_ref(), &self.settings)).await?;
-        Ok(Store::new(Backend::Redis(redis), self.namespace, timeout))
+        Ok(Store::new(Arc::new(redis), self.namespace, timeout))
     }
 
     /// Makes a store as [`Store::memory`] does.
     pub fn memory(self) -> Store {
         let timeout = self.settings.limits.timeout.min(LONGEST_TIMEOUT);
-        Store::new(Backend::Memory(Memory::new()), self.namespace, timeout)
+        Store::new(Arc::new(Memory::new()), self.namespace, timeout)
     }
 }

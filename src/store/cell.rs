@@ -13,7 +13,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::{
     Error, Key, Result,
     clock::Timestamp,
-    wire::{Reader, Writer},
+    codec::wire::{Reader, Writer},
 };
 
 const VERSION: u8 = 1;
@@ -58,7 +58,7 @@ pub(crate) enum Written {
 
 /// A conditional write, as the back ends take it.
 #[derive(Clone)]
-pub(super) struct Write {
+pub(crate) struct Write {
     pub(super) key: Key,
     pub(super) expected: Bytes,
     /// The whole new value, the new header alone for a touch, or nothing to delete.

@@ -2,9 +2,14 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
+use tokio::time::Instant;
+
 use super::{
-    Cell, Durability, Snapshot, StoreBuilder, Written, cell::Write, line::Lines, memory::Memory,
-    redis::Redis,
+    Cell, Command, Durability, Reply, Snapshot, StoreBuilder, Written,
+    backend::{Backend, Native},
+    cell::Write,
+    redis::{Redis, batch::Op},
+    write_queue::WriteQueues,
 };
 use crate::{Error, ErrorKind, Key, Result, clock::Timestamp, key::Table};
 
@@ -16,15 +21,10 @@ const MAX_KEY_LEN: usize = 4096;
 pub struct Store(Arc<Inner>);
 
 struct Inner {
-    backend: Backend,
+    backend: Arc<dyn Backend>,
     namespace: Option<String>,
     timeout: Duration,
-    lines: Lines,
-}
-
-pub(super) enum Backend {
-    Memory(Memory),
-    Redis(Redis),
+    write_queues: WriteQueues,
 }
 
 impl Store {
@@ -63,22 +63,71 @@ impl Store {
 
     /// Checks that every master answers within the timeout, for a readiness probe.
     pub async fn health(&self) -> Result<()> {
-        match self.backend() {
-            Backend::Memory(_) => Ok(()),
-            Backend::Redis(redis) => redis.health().await,
+        match self.0.backend.native() {
+            Native::Memory(_) => Ok(()),
+            Native::Redis(redis) => redis.health().await,
         }
     }
 
-    pub(super) fn new(backend: Backend, namespace: Option<String>, timeout: Duration) -> Self {
-        Self(Arc::new(Inner { backend, namespace, timeout, lines: Lines::new() }))
+    pub(super) fn new(
+        backend: Arc<dyn Backend>,
+        namespace: Option<String>,
+        timeout: Duration,
+    ) -> Self {
+        Self(Arc::new(Inner { backend, namespace, timeout, write_queues: WriteQueues::new() }))
     }
 
-    pub(super) fn backend(&self) -> &Backend {
-        &self.0.backend
+    /// Another instance's store: the same data, reached through what `wrap` makes of the back end.
+    #[cfg(test)]
+    #[allow(dead_code)]
+    pub(crate) fn wrap<B: Backend>(&self, wrap: impl FnOnce(Arc<dyn Backend>) -> B) -> Self {
+        Self::new(Arc::new(wrap(self.0.backend.clone())), self.0.namespace.clone(), self.0.timeout)
     }
 
-    pub(super) fn lines(&self) -> &Lines {
-        &self.0.lines
+    pub(crate) fn has_redis(&self) -> bool {
+        matches!(self.0.backend.native(), Native::Redis(_))
+    }
+
+    pub(crate) fn redis(&self) -> Result<&Redis> {
+        match self.0.backend.native() {
+            Native::Memory(_) => Err(Error::config("this needs Redis, not the memory store")),
+            Native::Redis(redis) => Ok(redis),
+        }
+    }
+
+    /// On the memory store, the one `T` that stands in for a feature's structures in Redis.
+    pub(crate) fn in_memory<T: Default + Send + Sync + 'static>(&self) -> Option<Arc<T>> {
+        match self.0.backend.native() {
+            Native::Memory(memory) => memory.extension(),
+            Native::Redis(_) => None,
+        }
+    }
+
+    /// A number that is the same for all keys on one master, if `key` has one.
+    pub(crate) fn shard_of(&self, key: &Key) -> Option<u64> {
+        self.redis().ok()?.shard_of(key)
+    }
+
+    /// When a call that starts now must give up. It takes this once, for all its operations.
+    pub(crate) fn deadline(&self) -> Instant {
+        Instant::now() + self.0.timeout
+    }
+
+    /// Sends `command` to the master of `key`. The memory store refuses.
+    ///
+    /// It follows redirects, and never sends again what may have run: that is `Unconfirmed`.
+    pub(crate) async fn command(
+        &self,
+        key: &Key,
+        command: Command,
+        deadline: Instant,
+    ) -> Result<Reply> {
+        check_length(key)?;
+        self.redis()?.run(key, deadline, || Op::Command(command.clone())).await
+    }
+
+    pub(super) fn write_queues(&self) -> &WriteQueues {
+        &self.0.write_queues
     }
 
     pub(crate) fn table(&self, kind: &str, table: &str) -> Table {
@@ -91,20 +140,13 @@ impl Store {
 
     /// The time on the store's clock. It costs no round trip.
     pub(crate) fn now(&self) -> Timestamp {
-        match self.backend() {
-            Backend::Memory(memory) => memory.clock.now(),
-            Backend::Redis(redis) => redis.now(),
-        }
+        self.0.backend.now()
     }
 
     /// Reads `key` as it is at some moment during the call. Concurrent reads share a command.
-    pub(crate) async fn read(&self, key: &Key) -> Result<Snapshot> {
+    pub(crate) async fn read(&self, key: &Key, deadline: Instant) -> Result<Snapshot> {
         check_length(key)?;
-        let value = match self.backend() {
-            Backend::Memory(memory) => memory.read(key),
-            Backend::Redis(redis) => redis.read(key).await?,
-        };
-        Snapshot::decode(key, value)
+        Snapshot::decode(key, self.0.backend.read(key, deadline).await?)
     }
 
     /// Reads `key` only if it is no longer as `known`, so that watching a large cell is cheap.
@@ -112,8 +154,12 @@ impl Store {
         &self,
         key: &Key,
         known: &Snapshot,
+        deadline: Instant,
     ) -> Result<Option<Snapshot>> {
-        self.apply(known.check(key)).await?.map(|value| Snapshot::decode(key, value)).transpose()
+        self.apply(known.check(key), deadline)
+            .await?
+            .map(|value| Snapshot::decode(key, value))
+            .transpose()
     }
 
     /// Stores `cell`, or deletes on `None`, if `key` is still as `expected`.
@@ -123,9 +169,10 @@ impl Store {
         expected: &Snapshot,
         cell: Option<Cell>,
         durability: Durability,
+        deadline: Instant,
     ) -> Result<Written> {
         let (write, after) = expected.replace(key, cell, durability);
-        Ok(match self.apply(write).await? {
+        Ok(match self.apply(write, deadline).await? {
             None => Written::Done(after),
             Some(current) => Written::Conflict(Snapshot::decode(key, current)?),
         })
@@ -145,12 +192,13 @@ impl Store {
     }
 
     /// Gives the key's value if it is not the expected one.
-    pub(super) async fn apply(&self, write: Write) -> Result<Option<bytes::Bytes>> {
+    pub(super) async fn apply(
+        &self,
+        write: Write,
+        deadline: Instant,
+    ) -> Result<Option<bytes::Bytes>> {
         check_length(&write.key)?;
-        match self.backend() {
-            Backend::Memory(memory) => Ok(memory.write(write)),
-            Backend::Redis(redis) => redis.write(write).await,
-        }
+        self.0.backend.write(write, deadline).await
     }
 }
 
@@ -166,10 +214,7 @@ pub(super) fn check_length(key: &Key) -> Result<()> {
 
 impl fmt::Debug for Store {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let backend = match self.backend() {
-            Backend::Memory(_) => "memory",
-            Backend::Redis(_) => "redis",
-        };
+        let backend = if self.has_redis() { "redis" } else { "memory" };
         f.debug_struct("Store")
             .field("backend", &backend)
             .field("namespace", &self.0.namespace)

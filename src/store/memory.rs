@@ -1,21 +1,30 @@
 //! Cells in this process's memory.
 
-use std::collections::{BTreeSet, HashMap};
+use std::{
+    any::{Any, TypeId},
+    collections::{BTreeSet, HashMap},
+    future::ready,
+    sync::Arc,
+};
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use parking_lot::{Mutex, MutexGuard};
+use tokio::time::Instant;
 
-use super::cell::{HEADER_LEN, Mode, Write, header_of};
+use super::{
+    backend::{Backend, Native},
+    cell::{HEADER_LEN, Mode, Write, header_of},
+};
 use crate::{
-    Key,
+    Key, Result,
     clock::{Clock, Timestamp},
 };
 
-pub(super) struct Memory {
-    pub(super) clock: Clock,
+pub(crate) struct Memory {
+    clock: Clock,
     cells: Mutex<Cells>,
-    #[cfg(feature = "bloom")]
-    pub(super) filters: super::bloom::Filters,
+    extensions: Mutex<HashMap<TypeId, Arc<dyn Any + Send + Sync>>>,
 }
 
 #[derive(Default)]
@@ -26,12 +35,7 @@ struct Cells {
 
 impl Memory {
     pub(super) fn new() -> Self {
-        Self {
-            clock: Clock::new(),
-            cells: Mutex::default(),
-            #[cfg(feature = "bloom")]
-            filters: Default::default(),
-        }
+        Self { clock: Clock::new(), cells: Mutex::default(), extensions: Mutex::default() }
     }
 
     /// Every operation first frees what has expired, so no background task is needed.
@@ -46,12 +50,18 @@ impl Memory {
         cells
     }
 
-    pub(super) fn read(&self, key: &Key) -> Bytes {
+    pub(super) fn extension<T: Default + Send + Sync + 'static>(&self) -> Option<Arc<T>> {
+        let mut extensions = self.extensions.lock();
+        let any = extensions.entry(TypeId::of::<T>()).or_insert_with(|| Arc::<T>::default());
+        any.clone().downcast().ok()
+    }
+
+    fn get(&self, key: &Key) -> Bytes {
         self.live().get(key)
     }
 
     /// Gives the key's value if it is not the expected one.
-    pub(super) fn write(&self, write: Write) -> Option<Bytes> {
+    fn apply(&self, write: Write) -> Option<Bytes> {
         let mut cells = self.live();
         let current = cells.get(&write.key);
         if header_of(&current) != write.expected {
@@ -70,6 +80,24 @@ impl Memory {
             cells.values.insert(write.key, (value, write.deadline));
         }
         None
+    }
+}
+
+impl Backend for Memory {
+    fn now(&self) -> Timestamp {
+        self.clock.now()
+    }
+
+    fn read<'a>(&'a self, key: &'a Key, _: Instant) -> BoxFuture<'a, Result<Bytes>> {
+        Box::pin(ready(Ok(self.get(key))))
+    }
+
+    fn write(&self, write: Write, _: Instant) -> BoxFuture<'_, Result<Option<Bytes>>> {
+        Box::pin(ready(Ok(self.apply(write))))
+    }
+
+    fn native(&self) -> Native<'_> {
+        Native::Memory(self)
     }
 }
 
@@ -94,10 +122,10 @@ mod tests {
             let deadline = now + Duration::from_secs(seconds);
             let cell = Cell { payload: Bytes::new(), deadline, touched: now };
             let key = Key::new("a", "b", seconds);
-            memory.write(Snapshot::default().replace(&key, Some(cell), Durability::Normal).0);
+            memory.apply(Snapshot::default().replace(&key, Some(cell), Durability::Normal).0);
         }
         tokio::time::advance(Duration::from_secs(90)).await;
-        memory.read(&Key::new("a", "b", "other"));
+        memory.get(&Key::new("a", "b", "other"));
 
         let cells = memory.cells.lock();
         assert_eq!((cells.values.len(), cells.by_deadline.len()), (10, 10));

@@ -1,45 +1,39 @@
 //! Where shared state lives: in Redis, or in memory for development and tests.
 //!
 //! The one primitive is the [`Cell`]: bytes with a revision and a deadline. Features read cells
-//! and change them through [`Store::modify`], which makes their rules plain functions.
+//! and change them through [`Store::modify`], which makes their rules plain functions. The store
+//! knows no feature: one that needs Redis's own structures brings its own [`Script`].
 
-#[cfg(feature = "queue")]
+#![cfg_attr(
+    not(all(feature = "full", feature = "cli")),
+    allow(dead_code, unused_imports, reason = "each feature uses only a part of the store")
+)]
+
+mod backend;
 mod blocking;
-#[cfg(feature = "bloom")]
-pub(crate) mod bloom;
-#[cfg(feature = "limit")]
-pub(crate) mod bucket;
 mod builder;
 mod cell;
-#[cfg(any(feature = "bloom", feature = "limit", feature = "lock", feature = "queue"))]
-mod command;
+mod fairness;
 mod handle;
-mod line;
 mod memory;
-#[cfg(feature = "lock")]
-mod micros;
 mod modify;
-mod observe;
+pub(crate) mod observe;
 mod redis;
-#[cfg(any(feature = "cache", feature = "limit"))]
-mod shard;
 mod touch;
-mod turns;
-#[cfg(feature = "cli")]
-mod usage;
+mod write_queue;
 
-#[cfg(feature = "queue")]
-pub(crate) use self::blocking::BlockingReader;
-#[cfg(any(feature = "bloom", feature = "limit", feature = "queue"))]
-pub(crate) use self::redis::command::Script;
-#[cfg(any(feature = "bloom", feature = "limit", feature = "lock", feature = "queue"))]
-pub(crate) use self::redis::command::{Command, Reply};
 #[cfg(feature = "tls")]
 pub use self::redis::tls::Tls;
-#[cfg(feature = "cli")]
-pub use self::usage::Usage;
-pub use self::{builder::StoreBuilder, handle::Store};
+#[cfg(test)]
+#[allow(unused_imports)]
 pub(crate) use self::{
+    backend::{Backend, Native},
+    cell::Write,
+};
+pub(crate) use self::{
+    blocking::BlockingReader,
     cell::{Cell, Durability, Snapshot, Written},
     modify::Change,
+    redis::command::{Command, Reply, Script},
 };
+pub use self::{builder::StoreBuilder, handle::Store};

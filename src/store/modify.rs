@@ -1,25 +1,15 @@
 //! Atomic read-modify-write on a cell.
 
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
-use super::{Cell, Durability, Snapshot, Store, Written, line::Attempt, observe::count};
-use crate::{Key, Result, clock::Timestamp};
+use super::{Cell, Durability, Snapshot, Store, Written, observe::count, write_queue::Attempt};
+use crate::{Error, Key, Result, clock::Timestamp};
 
 /// What a rule wants done with its cell.
 pub(crate) enum Change {
     Keep,
     Put(Cell),
     Delete,
-}
-
-impl Change {
-    /// For a rule that can fail: a failure changes nothing, and is handed to the caller.
-    pub(crate) fn unless_failed<T, E>(outcome: Result<(Self, T), E>) -> (Self, Result<T, E>) {
-        match outcome {
-            Ok((change, output)) => (change, Ok(output)),
-            Err(error) => (Self::Keep, Err(error)),
-        }
-    }
 }
 
 #[derive(Clone)]
@@ -35,58 +25,65 @@ impl Store {
     /// `rule` runs again after a conflict, so it must have no other effect. What it returns,
     /// refusals included, is handed out only when the state that it saw is known to have been
     /// current. A caller that is dropped has its change committed whole or not at all.
-    pub(crate) async fn modify<T>(
+    pub(crate) async fn modify<T, E: From<Error>>(
         &self,
         key: &Key,
         durability: Durability,
-        rule: impl FnMut(Option<&Cell>, Timestamp) -> (Change, T),
-    ) -> Result<T> {
-        let deadline = Instant::now() + self.timeout();
-        let known = self.read(key).await?;
-        let applied =
-            timeout_at(deadline, self.apply_rule(key, &known, Age::Fresh, durability, rule));
-        Ok(applied.await.map_err(|_| self.out_of_time())??.0)
+        deadline: Instant,
+        rule: impl FnMut(Option<&Cell>, Timestamp) -> Result<(Change, T), E>,
+    ) -> Result<T, E> {
+        let known = self.read(key, deadline).await?;
+        Ok(self.apply_rule(key, &known, Age::Fresh, durability, deadline, rule).await?.0)
     }
 
     /// Like [`modify`](Self::modify), but starts from an earlier read, which saves a round trip
     /// if it still holds. Also gives the state after the commit.
-    pub(crate) fn modify_from<T>(
+    pub(crate) fn modify_from<T, E: From<Error>>(
         &self,
         key: &Key,
         known: &Snapshot,
         durability: Durability,
-        rule: impl FnMut(Option<&Cell>, Timestamp) -> (Change, T),
-    ) -> impl Future<Output = Result<(T, Snapshot)>> {
-        self.apply_rule(key, known, Age::Earlier, durability, rule)
+        deadline: Instant,
+        rule: impl FnMut(Option<&Cell>, Timestamp) -> Result<(Change, T), E>,
+    ) -> impl Future<Output = Result<(T, Snapshot), E>> {
+        self.apply_rule(key, known, Age::Earlier, durability, deadline, rule)
     }
 
-    /// A caller who is alone at the key writes directly. Others go through a [line](super::line).
-    async fn apply_rule<T>(
+    /// A caller who is alone at the key writes directly. Others join its
+    /// [write queue](super::write_queue).
+    async fn apply_rule<T, E: From<Error>>(
         &self,
         key: &Key,
         known: &Snapshot,
         age: Age,
         durability: Durability,
-        mut rule: impl FnMut(Option<&Cell>, Timestamp) -> (Change, T),
-    ) -> Result<(T, Snapshot)> {
-        let (presence, started) = (self.lines().arrive(key), Instant::now());
+        deadline: Instant,
+        mut rule: impl FnMut(Option<&Cell>, Timestamp) -> Result<(Change, T), E>,
+    ) -> Result<(T, Snapshot), E> {
+        // A refusal changes nothing, and like any output waits until its state proves current.
+        let mut rule = move |cell: Option<&Cell>, now| match rule(cell, now) {
+            Ok((change, output)) => (change, Ok(output)),
+            Err(refusal) => (Change::Keep, Err(refusal)),
+        };
+        let presence = self.write_queues().arrive(key);
         let (known, attempt) = if presence.is_alone() {
             let (change, output) = rule(known.cell.as_ref(), self.now());
             let write = match change {
-                Change::Keep if age == Age::Fresh => return Ok((output, known.clone())),
+                Change::Keep if age == Age::Fresh => return Ok((output?, known.clone())),
                 Change::Keep => None,
                 Change::Put(cell) => Some((Some(cell), durability)),
                 Change::Delete => Some((None, durability)),
             };
-            match self.commit(key, known, write).await? {
-                Verdict::Committed(after) => return Ok((output, after)),
+            match self.commit(key, known, write, deadline).await? {
+                Verdict::Committed(after) => return Ok((output?, after)),
                 Verdict::Again(current) => (current, Attempt::Again),
             }
         } else {
             (known.clone(), Attempt::First)
         };
-        let deadline = started + self.timeout();
-        Box::pin(self.stand_in_line(key, known, attempt, deadline, durability, rule)).await
+        let (output, after) =
+            Box::pin(self.enqueue(key, known, attempt, deadline, durability, rule)).await?;
+        Ok((output?, after))
     }
 
     /// Writes if `key` is still as `stored`. With nothing to write, it only checks that.
@@ -95,12 +92,13 @@ impl Store {
         key: &Key,
         stored: &Snapshot,
         write: Option<(Option<Cell>, Durability)>,
+        deadline: Instant,
     ) -> Result<Verdict> {
         let Some((cell, durability)) = write else {
-            let changed = Box::pin(self.read_if_changed(key, stored)).await?;
+            let changed = Box::pin(self.read_if_changed(key, stored, deadline)).await?;
             return Ok(changed.map_or_else(|| Verdict::Committed(stored.clone()), Verdict::Again));
         };
-        Ok(match self.write(key, stored, cell, durability).await? {
+        Ok(match self.write(key, stored, cell, durability, deadline).await? {
             Written::Done(after) => Verdict::Committed(after),
             Written::Conflict(current) => {
                 count!("cloakroom_conflicts_total");

@@ -24,4 +24,4 @@ macro_rules! time_since {
     }};
 }
 
-pub(super) use {count, time_since};
+pub(crate) use {count, time_since};

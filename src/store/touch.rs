@@ -22,10 +22,11 @@ impl Store {
         let (store, key) = (self.clone(), key.clone());
         let mut next = expected.touch(&key, deadline, touched);
         let mut touch = Box::pin(async move {
+            let give_up = store.deadline();
             let attempts = async {
                 for _ in 0..ATTEMPTS {
                     let Some(write) = next.take() else { break };
-                    let Some(current) = store.apply(write).await? else { break };
+                    let Some(current) = store.apply(write, give_up).await? else { break };
                     let current = Snapshot::decode(&key, current)?;
                     if current.cell.as_ref().is_some_and(|cell| is_same(&key, cell)) {
                         next = current.touch(&key, deadline, touched);

@@ -9,7 +9,7 @@ use serde::Serialize;
 use zeroize::Zeroizing;
 
 use super::{TokenError, claims::Payload};
-use crate::{Error, Result, Secret, session::Visit, settings};
+use crate::{Error, Result, Secret, session::RequestSession, settings};
 
 /// What precedes an Ed25519 seed in PKCS #8 (RFC 8410, section 7).
 const PKCS8: &[u8] = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
@@ -74,13 +74,13 @@ impl Issuer {
         &self.0.public_keys
     }
 
-    pub(crate) async fn mint_for(&self, visit: &Visit) -> Result<AccessToken, TokenError> {
+    pub(crate) async fn mint_for(&self, visit: &RequestSession) -> Result<AccessToken, TokenError> {
         // Counted from before the store is asked, so a slow answer cannot lengthen the delay.
-        let asked = visit.vault.store.now();
+        let asked = visit.repository.store.now();
         let (identity, limit) = visit.confirm().await?.ok_or(TokenError::SignedOut)?;
         let sub = identity.user.ok_or(TokenError::SignedOut)?;
         let exp = (asked + self.0.lifetime).min(limit).as_millis() / 1000;
-        let left = (exp * 1000).checked_sub(visit.vault.store.now().as_millis());
+        let left = (exp * 1000).checked_sub(visit.repository.store.now().as_millis());
         let expires_in = left.ok_or(TokenError::SignedOut)? / 1000;
         let payload = Payload { sub, sid: identity.device, aud: self.0.audience.clone(), exp };
         Ok(AccessToken { access_token: self.sign(&payload)?, token_type: "Bearer", expires_in })

@@ -2,6 +2,7 @@
 
 mod claims;
 mod error;
+mod http;
 mod issuer;
 mod verifier;
 

@@ -11,7 +11,7 @@
 use super::{Entry, Record};
 use crate::{
     code::budget::{Attempt, Guesses, Sends},
-    wire::{Reader, Writer},
+    codec::wire::{Reader, Writer},
 };
 
 impl Record {

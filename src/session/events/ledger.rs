@@ -5,10 +5,10 @@
 use crate::{
     Result,
     clock::Timestamp,
+    codec::version,
+    codec::wire::{Reader, Writer},
     session::Digest,
     store::Cell,
-    version,
-    wire::{Reader, Writer},
 };
 
 const VERSION: u8 = 1;

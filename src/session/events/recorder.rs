@@ -10,9 +10,9 @@ use crate::{
     clock::Timestamp,
     queue::{Job, Queue},
     session::{
-        Vault,
-        record::{Marker, Record},
-        vault::{Found, Held},
+        SessionRepository,
+        record::{Record, Tombstone},
+        repository::{Found, LoadedSession},
     },
     store::{Cell, Change, Durability},
 };
@@ -44,12 +44,16 @@ impl Recorder {
     }
 }
 
-impl Vault {
+impl SessionRepository {
     /// Queues the events of `new`, which follows `old` on the same device, before its id counts.
-    pub(in crate::session) async fn announce(&self, old: Option<&Held>, new: &Held) -> Result<()> {
+    pub(in crate::session) async fn announce(
+        &self,
+        old: Option<&LoadedSession>,
+        new: &LoadedSession,
+    ) -> Result<()> {
         let Some(recorder) = &self.events else { return Ok(()) };
         let Record { device, user, lifetime, .. } = &new.record;
-        let is_login = |old: &Held| {
+        let is_login = |old: &LoadedSession| {
             (&old.record.user, old.record.lifetime.started) != (user, lifetime.started)
         };
         let has_signed_in = user.is_some() && old.is_none_or(is_login);
@@ -66,7 +70,11 @@ impl Vault {
     }
 
     /// Has `new` watched, now that it has taken the place of `old`.
-    pub(in crate::session) async fn track(&self, old: Option<&Held>, new: &Held) -> Result<()> {
+    pub(in crate::session) async fn track(
+        &self,
+        old: Option<&LoadedSession>,
+        new: &LoadedSession,
+    ) -> Result<()> {
         if self.events.is_none() {
             return Ok(());
         }
@@ -147,7 +155,7 @@ impl Vault {
         edit: impl Fn(Option<Ledger>) -> (Option<Ledger>, T),
     ) -> Result<T> {
         let rule = |cell: Option<&Cell>, touched| {
-            Change::unless_failed(Ledger::decode(cell).map(|ledger| match edit(ledger) {
+            Ledger::decode(cell).map(|ledger| match edit(ledger) {
                 (Some(ledger), output) => {
                     let deadline = deadline + RETENTION;
                     (
@@ -158,21 +166,28 @@ impl Vault {
                 (None, output) => {
                     (if cell.is_some() { Change::Delete } else { Change::Keep }, output)
                 }
-            }))
+            })
         };
-        Box::pin(self.store.modify(&self.ledger_key(device), Durability::Normal, rule)).await?
+        Box::pin(self.store.modify(
+            &self.ledger_key(device),
+            Durability::Normal,
+            self.store.deadline(),
+            rule,
+        ))
+        .await
     }
 
     /// Looks at a session whose last known deadline has come.
     async fn look(&self, device: DeviceId, since: Timestamp, deadline: Timestamp) -> Result<()> {
-        let ledger =
-            Ledger::decode(self.store.read(&self.ledger_key(device)).await?.cell.as_ref())?;
+        let ledger = Ledger::decode(
+            self.store.read(&self.ledger_key(device), self.store.deadline()).await?.cell.as_ref(),
+        )?;
         let Some(ledger) = ledger.filter(|ledger| ledger.since <= since) else { return Ok(()) };
         let next = match self.read(ledger.digest).await? {
-            Found::Live(held) => held.deadline,
+            Found::Live(loaded) => loaded.deadline,
             // The ledger is about to learn the new id.
-            Found::Gone(Marker::Rotated { .. }) => self.store.now() + self.store.timeout(),
-            Found::Gone(Marker::Ended { reason, at }) => {
+            Found::Gone(Tombstone::Rotated { .. }) => self.store.now() + self.store.timeout(),
+            Found::Gone(Tombstone::Ended { reason, at }) => {
                 return self.close(device, ledger.user.as_deref(), reason, at).await;
             }
             Found::Absent => {
@@ -202,16 +217,17 @@ impl Vault {
                 "no events are recorded; call record_events() on the builder",
             ));
         };
-        let (handler, vault, shutdown) = (Arc::new(handler), self.clone(), shutdown.shared());
+        let (handler, repository, shutdown) = (Arc::new(handler), self.clone(), shutdown.shared());
         let run = move |job: Job<Task>| {
-            let (handler, vault, time) = (handler.clone(), vault.clone(), Timestamp::from_millis);
+            let (handler, repository, time) =
+                (handler.clone(), repository.clone(), Timestamp::from_millis);
             async move {
                 match job.data {
                     Task::Event { kind, user, device, at } => {
                         let event = Event { kind, user, device, at: time(at).into() };
                         handler(event).await.map_err(|error| error.to_string())
                     }
-                    Task::Watch { device, since, deadline } => vault
+                    Task::Watch { device, since, deadline } => repository
                         .look(device, time(since), time(deadline))
                         .boxed()
                         .await

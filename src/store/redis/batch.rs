@@ -7,11 +7,11 @@ use tokio::{sync::oneshot, time::Instant};
 
 use super::{
     command::{Command, Reply, Script},
-    dialer::Dialer,
+    config::Mode as ServerMode,
+    connection::Connection,
+    connector::Connector,
     fault::Fault,
-    link::Link,
-    node::Vitals,
-    target::Mode as ServerMode,
+    node::NodeState,
 };
 use crate::{
     Key,
@@ -96,9 +96,9 @@ impl Batch {
     }
 
     /// Sends the batch and answers each caller. Gives the number of jobs.
-    pub(super) async fn run(self, dialer: Arc<Dialer>, vitals: Arc<Vitals>) -> usize {
+    pub(super) async fn run(self, connector: Arc<Connector>, state: Arc<NodeState>) -> usize {
         let count = self.jobs.len();
-        let outcomes = self.exchange(&dialer, &vitals).await;
+        let outcomes = self.exchange(&connector, &state).await;
         let outcomes = outcomes.unwrap_or_else(|fault| vec![Err(fault); count]);
         for (job, outcome) in self.jobs.into_iter().zip(outcomes) {
             // The caller may have been dropped.
@@ -107,15 +107,19 @@ impl Batch {
         count
     }
 
-    async fn exchange(&self, dialer: &Dialer, vitals: &Vitals) -> Result<Vec<Outcome>, Fault> {
+    async fn exchange(
+        &self,
+        connector: &Connector,
+        state: &NodeState,
+    ) -> Result<Vec<Outcome>, Fault> {
         let deadline = self.jobs.iter().map(|job| job.deadline).max().unwrap_or_else(Instant::now);
-        let link = dialer.link(deadline).await?;
-        let mut outcomes = if dialer.access.mode == ServerMode::Cluster {
+        let connection = connector.connection(deadline).await?;
+        let mut outcomes = if connector.access.mode == ServerMode::Cluster {
             // One command may not span hash slots, so each job is a command of its own.
-            let sends = self.jobs.chunks(1).map(|job| send(&link, vitals, job));
-            link.guard(deadline, join_all(sends)).await?.into_iter().flatten().collect()
+            let sends = self.jobs.chunks(1).map(|job| send(&connection, state, job));
+            connection.guard(deadline, join_all(sends)).await?.into_iter().flatten().collect()
         } else {
-            link.guard(deadline, send(&link, vitals, &self.jobs)).await?
+            connection.guard(deadline, send(&connection, state, &self.jobs)).await?
         };
 
         let op = &self.jobs[0].op;
@@ -124,7 +128,7 @@ impl Batch {
         };
         if op.is_critical()
             && outcomes.iter().any(is_written)
-            && let Err(fault) = vitals.replicas.confirm(&link, deadline).await
+            && let Err(fault) = state.replicas.confirm(&connection, deadline).await
         {
             outcomes
                 .iter_mut()
@@ -136,33 +140,35 @@ impl Batch {
 }
 
 /// Sends `jobs` as one command, and gives an outcome for each.
-async fn send(link: &Link, vitals: &Vitals, jobs: &[Job]) -> Vec<Outcome> {
+async fn send(connection: &Connection, state: &NodeState, jobs: &[Job]) -> Vec<Outcome> {
     let asking = jobs[0].asking;
-    let call =
-        async |command| if asking { link.ask(command).await } else { link.call(command).await };
+    let call = async |command| {
+        if asking { connection.ask(command).await } else { connection.call(command).await }
+    };
     let replies = match &jobs[0].op {
         Op::Command(command) => return vec![call(command.clone()).await],
         Op::Read(key) if asking => call(Command::new("MGET").arg(key.bytes().clone()))
             .await
             .map(|reply| reply.items().to_vec()),
         Op::Read(_) => {
-            link.mget(jobs.iter().filter_map(|job| match &job.op {
-                Op::Read(key) => Some(key),
-                _ => None,
-            }))
-            .await
+            connection
+                .mget(jobs.iter().filter_map(|job| match &job.op {
+                    Op::Read(key) => Some(key),
+                    _ => None,
+                }))
+                .await
         }
         Op::Write(first) => {
             let sent = Instant::now();
-            call(write_command(jobs, first.mode, vitals)).await.and_then(|reply| {
+            call(write_command(jobs, first.mode, state)).await.and_then(|reply| {
                 let Reply::Array(mut replies) = reply else {
-                    return Err(Fault::unexpected(&link.address));
+                    return Err(Fault::unexpected(&connection.address));
                 };
                 let time = replies
                     .first()
                     .and_then(Reply::number)
-                    .ok_or_else(|| Fault::unexpected(&link.address))?;
-                vitals.clock.observe(sent, Timestamp::from_millis(time));
+                    .ok_or_else(|| Fault::unexpected(&connection.address))?;
+                state.clock.observe(sent, Timestamp::from_millis(time));
                 replies.remove(0);
                 if replies.is_empty() { Err(Fault::TryAgain) } else { Ok(replies) }
             })
@@ -172,19 +178,19 @@ async fn send(link: &Link, vitals: &Vitals, jobs: &[Job]) -> Vec<Outcome> {
         Ok(replies) if replies.len() == jobs.len() => replies
             .into_iter()
             .map(|reply| match reply {
-                Reply::Error(message) => Err(link.refusal(&message)),
+                Reply::Error(message) => Err(connection.refusal(&message)),
                 reply => Ok(reply),
             })
             .collect(),
         Ok(_) => {
-            link.close();
-            vec![Err(Fault::unexpected(&link.address)); jobs.len()]
+            connection.close();
+            vec![Err(Fault::unexpected(&connection.address)); jobs.len()]
         }
         Err(fault) => vec![Err(fault); jobs.len()],
     }
 }
 
-fn write_command(jobs: &[Job], mode: Mode, vitals: &Vitals) -> Command {
+fn write_command(jobs: &[Job], mode: Mode, state: &NodeState) -> Command {
     let writes: Vec<&Write> = jobs
         .iter()
         .filter_map(|job| match &job.op {
@@ -195,7 +201,7 @@ fn write_command(jobs: &[Job], mode: Mode, vitals: &Vitals) -> Command {
     // A frozen Redis runs what is in its socket when it wakes, long after the caller was answered.
     let not_after = jobs.iter().map(|job| job.deadline).min().unwrap_or_else(Instant::now);
     let command = Command::script(&WRITE, writes.iter().map(|write| &write.key))
-        .number(vitals.clock.at(not_after).as_millis())
+        .number(state.clock.at(not_after).as_millis())
         .arg(match mode {
             Mode::Replace(Durability::Normal) => "write",
             Mode::Replace(Durability::Critical) => "force",

@@ -1,4 +1,4 @@
-//! A connection beside the lanes, for reads that block. It follows the master of their key.
+//! A connection beside the pipelines, for reads that block. It follows the master of their key.
 
 use std::{sync::Arc, time::Duration};
 
@@ -9,18 +9,18 @@ use super::{
     batch::{Op, Outcome},
     client::Redis,
     command::{Command, Reply},
-    dialer::Dialer,
+    connector::Connector,
     fault::Fault,
     node::Node,
 };
 use crate::{Key, Result};
 
-/// How often a waiting read looks at the routes. That costs Redis nothing.
+/// How often a waiting read looks at the router. That costs Redis nothing.
 const ROUTE_CHECK: Duration = Duration::from_millis(250);
 
-/// Holds dialers for the last two servers, since a slot in migration sends each read to both.
+/// Holds connectors for the last two servers, since a slot in migration sends each read to both.
 #[derive(Default)]
-pub(in crate::store) struct BlockingConnection(Mutex<Vec<Arc<Dialer>>>);
+pub(in crate::store) struct BlockingConnection(Mutex<Vec<Arc<Connector>>>);
 
 impl BlockingConnection {
     pub(in crate::store) async fn read(
@@ -31,7 +31,7 @@ impl BlockingConnection {
         patience: Duration,
     ) -> Result<Reply> {
         let deadline = Instant::now() + patience;
-        let master = || redis.shared.routes.master_of(key);
+        let master = || redis.shared.router.master_of(key);
         let first = master()?;
         // A master that was failed over may leave the read waiting for data that goes elsewhere.
         let replaced = async {
@@ -42,7 +42,7 @@ impl BlockingConnection {
         // Taken out, so that an abandoned read closes the connection that it still blocks.
         let connection = std::mem::take(self);
         let attempt = |node: &Node, asking| {
-            Box::pin(send(connection.dialer(redis, node), command.clone(), asking, deadline))
+            Box::pin(send(connection.connector(redis, node), command.clone(), asking, deadline))
         };
         let read = async {
             let fault = match attempt(&first, false).await {
@@ -60,25 +60,34 @@ impl BlockingConnection {
         reply
     }
 
-    fn dialer(&self, redis: &Redis, node: &Node) -> Arc<Dialer> {
-        let mut dialers = self.0.lock();
-        if let Some(dialer) = dialers.iter().find(|dialer| dialer.address == *node.address()) {
-            return dialer.clone();
+    fn connector(&self, redis: &Redis, node: &Node) -> Arc<Connector> {
+        let mut connectors = self.0.lock();
+        if let Some(connector) =
+            connectors.iter().find(|connector| connector.address == *node.address())
+        {
+            return connector.clone();
         }
-        let access = redis.shared.routes.access.clone();
-        let dialer = Arc::new(Dialer::new(node.address().clone(), access));
-        dialers.truncate(1);
-        dialers.insert(0, dialer.clone());
-        dialer
+        let access = redis.shared.router.access.clone();
+        let connector = Arc::new(Connector::new(node.address().clone(), access));
+        connectors.truncate(1);
+        connectors.insert(0, connector.clone());
+        connector
     }
 }
 
-async fn send(dialer: Arc<Dialer>, command: Command, asking: bool, deadline: Instant) -> Outcome {
-    let link = dialer.link(deadline).await?;
-    let call = async { if asking { link.ask(command).await } else { link.call(command).await } };
-    link.guard(deadline, call).await?.map_err(|fault| match fault {
+async fn send(
+    connector: Arc<Connector>,
+    command: Command,
+    asking: bool,
+    deadline: Instant,
+) -> Outcome {
+    let connection = connector.connection(deadline).await?;
+    let call = async {
+        if asking { connection.ask(command).await } else { connection.call(command).await }
+    };
+    connection.guard(deadline, call).await?.map_err(|fault| match fault {
         // The keys are on two nodes, maybe for long. The caller has other ways to make progress.
-        Fault::TryAgain => Fault::Refused(fault.into_error(&link.address)),
+        Fault::TryAgain => Fault::Refused(fault.into_error(&connection.address)),
         fault => fault,
     })
 }

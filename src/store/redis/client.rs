@@ -1,14 +1,11 @@
 //! Sends each operation to its master, and tries again where that cannot make it run twice.
 
-#[cfg(any(feature = "cache", feature = "limit"))]
-mod shard;
-#[cfg(feature = "cli")]
 mod survey;
 
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use futures_util::future::try_join_all;
+use futures_util::future::{BoxFuture, try_join_all};
 use tokio::{
     sync::Notify,
     time::{Instant, sleep, sleep_until, timeout, timeout_at},
@@ -18,17 +15,20 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{
     batch::{Op, Outcome},
     command::{Command, Reply},
-    discovery::{Discovery, PATIENCE},
+    config::{Settings, Target},
     fault::Fault,
     node::{Node, Schedule},
     report::{self, Report},
-    routes::Routes,
-    target::{Settings, Target},
+    router::Router,
+    topology::{Discovery, PATIENCE},
 };
 use crate::{
     Error, ErrorKind, Key, Result,
     clock::{Clock, Timestamp},
-    store::cell::Write,
+    store::{
+        backend::{Backend, Native},
+        cell::Write,
+    },
 };
 
 /// How long start-up waits for each server that it asks for the topology.
@@ -39,7 +39,7 @@ const LOOK_UP_PAUSE: Duration = Duration::from_millis(100);
 const QUICK_ATTEMPTS: u32 = 3;
 const RETRY_PAUSE: Duration = Duration::from_millis(10);
 
-pub(in crate::store) struct Redis {
+pub(crate) struct Redis {
     pub(super) shared: Arc<Shared>,
     schedule: Schedule,
     timeout: Duration,
@@ -47,7 +47,7 @@ pub(in crate::store) struct Redis {
 }
 
 pub(super) struct Shared {
-    pub(super) routes: Routes,
+    pub(super) router: Router,
     clock: Clock,
     /// Raised by a fault or a redirect, to have the topology looked up sooner.
     doubt: Notify,
@@ -56,29 +56,25 @@ pub(super) struct Shared {
 impl Redis {
     pub(in crate::store) async fn connect(url: &str, settings: &Settings) -> Result<Self> {
         let (target, limits) = (Target::parse(url, settings)?, settings.limits);
-        let routes = Routes::new(target.access.clone());
+        let router = Router::new(target.access.clone());
         let mut discovery = Discovery::new(target);
         let schedule = discovery.schedule();
 
         let layout = discovery.layout(limits.timeout.max(START_UP_PATIENCE)).await?;
-        routes.install(
+        router.install(
             layout,
             Schedule { first_check: schedule.interval, handover: Duration::ZERO, ..schedule },
         );
         // An instance may start while a shard is down, as it would keep running.
-        let masters = routes.masters();
+        let masters = router.masters();
         let checks =
             futures_util::future::join_all(masters.iter().map(|master| master.check())).await;
         checks.into_iter().reduce(Result::or).transpose()?;
 
-        let shared = Arc::new(Shared { routes, clock: Clock::new(), doubt: Notify::new() });
+        let shared = Arc::new(Shared { router, clock: Clock::new(), doubt: Notify::new() });
         shared.keep_time();
         let watcher = AbortOnDropHandle::new(tokio::spawn(watch(shared.clone(), discovery)));
         Ok(Self { shared, schedule, timeout: limits.timeout, _watcher: watcher })
-    }
-
-    pub(in crate::store) fn now(&self) -> Timestamp {
-        self.shared.clock.now()
     }
 
     pub(in crate::store) async fn health(&self) -> Result<()> {
@@ -87,30 +83,24 @@ impl Redis {
             let pong = master.submit(Op::Command(Command::new("PING")), false, deadline).await;
             pong.map_err(|fault| fault.into_error(master.address()))
         };
-        try_join_all(self.shared.routes.masters().into_iter().map(ping)).await.map(drop)
+        try_join_all(self.shared.router.masters().into_iter().map(ping)).await.map(drop)
     }
 
-    /// Gives the key's value, which is empty if there is none.
-    pub(in crate::store) async fn read(&self, key: &Key) -> Result<Bytes> {
-        match self.run(key, || Op::Read(key.clone())).await? {
-            Reply::Bytes(value) => Ok(value),
-            _ => Ok(Bytes::new()),
-        }
+    pub(in crate::store) fn shard_of(&self, key: &Key) -> Option<u64> {
+        let master = self.shared.router.master_of(key).ok()?;
+        let address = master.address();
+        Some(xxhash_rust::xxh3::xxh3_64_with_seed(address.host.as_bytes(), address.port.into()))
     }
 
-    /// Gives the key's value if it is not the expected one.
-    pub(in crate::store) async fn write(&self, write: Write) -> Result<Option<Bytes>> {
-        match self.run(&write.key, || Op::Write(write.clone())).await? {
-            Reply::Bytes(current) => Ok(Some(current)),
-            _ => Ok(None),
-        }
-    }
-
-    /// Runs the operation on the master of `key`, within the timeout.
-    pub(in crate::store) async fn run(&self, key: &Key, op: impl Fn() -> Op) -> Result<Reply> {
+    /// Runs the operation on the master of `key`.
+    pub(in crate::store) async fn run(
+        &self,
+        key: &Key,
+        deadline: Instant,
+        op: impl Fn() -> Op,
+    ) -> Result<Reply> {
         let now = Instant::now();
-        let deadline = now + self.timeout;
-        let node = self.shared.routes.master_of(key)?;
+        let node = self.shared.router.master_of(key)?;
         let first = op();
         let report = Report::start(&first, node.address(), now);
         let fault = if now < node.settled_at {
@@ -147,7 +137,7 @@ impl Redis {
             let asking = matches!(fault, Fault::Redirected { asking: true, .. });
             let next = match &fault {
                 Fault::Redirected { to, .. } => {
-                    Some(self.shared.routes.node_at(to.clone(), self.schedule))
+                    Some(self.shared.router.node_at(to.clone(), self.schedule))
                 }
                 Fault::TryAgain | Fault::Demoted => None,
                 // A cell's write is conditional on its revision, so it cannot apply twice.
@@ -157,7 +147,7 @@ impl Redis {
             if attempt > QUICK_ATTEMPTS {
                 sleep_until(deadline.min(Instant::now() + RETRY_PAUSE)).await;
             }
-            let Some(next) = next.or_else(|| self.shared.routes.master_of(key).ok()) else { break };
+            let Some(next) = next.or_else(|| self.shared.router.master_of(key).ok()) else { break };
             node = next;
             if Instant::now() < node.settled_at {
                 sleep_until(deadline.min(node.settled_at)).await;
@@ -185,27 +175,59 @@ impl Redis {
     }
 }
 
+impl Backend for Redis {
+    fn now(&self) -> Timestamp {
+        self.shared.clock.now()
+    }
+
+    fn read<'a>(&'a self, key: &'a Key, deadline: Instant) -> BoxFuture<'a, Result<Bytes>> {
+        Box::pin(async move {
+            match self.run(key, deadline, || Op::Read(key.clone())).await? {
+                Reply::Bytes(value) => Ok(value),
+                _ => Ok(Bytes::new()),
+            }
+        })
+    }
+
+    fn write(&self, write: Write, deadline: Instant) -> BoxFuture<'_, Result<Option<Bytes>>> {
+        Box::pin(async move {
+            match self.run(&write.key, deadline, || Op::Write(write.clone())).await? {
+                Reply::Bytes(current) => Ok(Some(current)),
+                Reply::Integer(1) => Ok(None),
+                _ => Err(Error::new(
+                    ErrorKind::Unconfirmed,
+                    "Redis gave an unexpected reply to a write",
+                )),
+            }
+        })
+    }
+
+    fn native(&self) -> Native<'_> {
+        Native::Redis(self)
+    }
+}
+
 impl Shared {
     fn keep_time(&self) {
-        if let Some(node) = self.routes.timekeeper() {
-            self.clock.follow(&node.vitals.clock);
+        if let Some(node) = self.router.timekeeper() {
+            self.clock.follow(&node.state.clock);
         }
     }
 }
 
-/// Keeps the routes and the clock up to date for as long as the store lives.
+/// Keeps the router and the clock up to date for as long as the store lives.
 async fn watch(shared: Arc<Shared>, mut discovery: Discovery) {
     let mut failing = false;
     loop {
         sleep(LOOK_UP_PAUSE).await;
         let _ = timeout(discovery.interval() - LOOK_UP_PAUSE, shared.doubt.notified()).await;
-        // A look-up that failed gets more time, in case the link is slow rather than dead.
+        // A look-up that failed gets more time, in case the connection is slow rather than dead.
         let layout = discovery.layout(if failing { PATIENCE * 3 } else { PATIENCE }).await;
         match &layout {
             Err(error) if !failing => tracing::warn!(%error, "cannot look up the Redis topology"),
             _ => {}
         }
-        failing = layout.map(|layout| shared.routes.install(layout, discovery.schedule())).is_err();
+        failing = layout.map(|layout| shared.router.install(layout, discovery.schedule())).is_err();
         shared.keep_time();
     }
 }

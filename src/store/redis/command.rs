@@ -53,7 +53,6 @@ impl Command {
     }
 
     /// Has the reply held back until the master's replicas have the write.
-    #[cfg(feature = "queue")]
     pub(crate) fn critical(self) -> Self {
         Self { is_critical: true, ..self }
     }

@@ -1,6 +1,6 @@
 //! The ways in which one attempt can fail, sorted by what is known about its effect.
 
-use super::target::Address;
+use super::config::Address;
 use crate::{Error, ErrorKind};
 
 #[derive(Clone)]

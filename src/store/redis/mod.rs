@@ -6,30 +6,26 @@
 //! fails or falls silent is thrown away, and the topology is asked again.**
 //!
 //! An operation goes from [`client`], which picks the node and retries where that is safe,
-//! through that [`node`]'s [`lane`], into a [`batch`], and out over a [`link`].
+//! through that [`node`]'s [`pipeline`], into a [`batch`], and out over a [`connection`].
 
 pub(super) mod batch;
-#[cfg(feature = "queue")]
 mod blocking;
 mod client;
 pub(super) mod command;
-mod dialer;
-mod discovery;
+mod config;
+mod connection;
+mod connector;
 mod fault;
-mod greeting;
-mod lane;
-mod link;
+mod handshake;
 mod node;
-mod replicas;
+mod pipeline;
+mod replication;
 mod report;
-mod routes;
-mod target;
+mod router;
 #[cfg(feature = "tls")]
 pub(super) mod tls;
+mod topology;
 
-#[cfg(feature = "queue")]
 pub(super) use self::blocking::BlockingConnection;
-pub(super) use self::{
-    client::Redis,
-    target::{Limits, Settings},
-};
+pub(crate) use self::client::Redis;
+pub(super) use self::config::{Limits, Settings};

@@ -14,11 +14,11 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{
     batch::{Op, Outcome},
     command::Command,
-    dialer::Dialer,
+    config::{Access, Address},
+    connector::Connector,
     fault::Fault,
-    lane::Lane,
-    replicas::Replicas,
-    target::{Access, Address},
+    pipeline::Pipeline,
+    replication::Replicas,
 };
 use crate::{
     Result,
@@ -26,7 +26,7 @@ use crate::{
 };
 
 /// What is known about a server.
-pub(super) struct Vitals {
+pub(super) struct NodeState {
     pub(super) clock: Clock,
     pub(super) replicas: Replicas,
     /// Whether the last check succeeded.
@@ -34,32 +34,32 @@ pub(super) struct Vitals {
 }
 
 pub(super) struct Node {
-    pub(super) vitals: Arc<Vitals>,
-    /// Operations wait until then. See `discovery::HANDOVER`.
+    pub(super) state: Arc<NodeState>,
+    /// Operations wait until then. See `topology::HANDOVER`.
     pub(super) settled_at: Instant,
-    main: Lane,
+    main: Pipeline,
     /// `WAIT` blocks its connection, so the writes that need it have their own.
-    critical: Lane,
-    control: Arc<Dialer>,
+    critical: Pipeline,
+    control: Arc<Connector>,
     _checks: AbortOnDropHandle<()>,
 }
 
 impl Node {
     /// Connections open on first use.
     pub(super) fn new(address: &Address, access: &Arc<Access>, schedule: Schedule) -> Self {
-        let dialer = || Dialer::new(address.clone(), access.clone());
-        let vitals = Arc::new(Vitals {
+        let connector = || Connector::new(address.clone(), access.clone());
+        let state = Arc::new(NodeState {
             clock: Clock::new(),
             replicas: Replicas::default(),
             answering: AtomicBool::new(false),
         });
-        let control = Arc::new(dialer());
-        let checks = tokio::spawn(keep_checking(control.clone(), vitals.clone(), schedule));
+        let control = Arc::new(connector());
+        let checks = tokio::spawn(keep_checking(control.clone(), state.clone(), schedule));
         Self {
             settled_at: Instant::now() + schedule.handover,
-            main: Lane::spawn(dialer(), vitals.clone()),
-            critical: Lane::spawn(dialer(), vitals.clone()),
-            vitals,
+            main: Pipeline::spawn(connector(), state.clone()),
+            critical: Pipeline::spawn(connector(), state.clone()),
+            state,
             control,
             _checks: AbortOnDropHandle::new(checks),
         }
@@ -75,12 +75,12 @@ impl Node {
         asking: bool,
         deadline: Instant,
     ) -> impl Future<Output = Outcome> + use<> {
-        let lane = if op.is_critical() { &self.critical } else { &self.main };
-        lane.submit(op, asking, deadline)
+        let pipeline = if op.is_critical() { &self.critical } else { &self.main };
+        pipeline.submit(op, asking, deadline)
     }
 
     pub(super) async fn check(&self) -> Result<()> {
-        check(&self.control, &self.vitals).await.map_err(|fault| fault.into_error(self.address()))
+        check(&self.control, &self.state).await.map_err(|fault| fault.into_error(self.address()))
     }
 }
 
@@ -92,11 +92,11 @@ pub(super) struct Schedule {
     pub(super) handover: Duration,
 }
 
-async fn keep_checking(control: Arc<Dialer>, vitals: Arc<Vitals>, schedule: Schedule) {
+async fn keep_checking(control: Arc<Connector>, state: Arc<NodeState>, schedule: Schedule) {
     sleep(schedule.first_check).await;
     loop {
-        let was_answering = vitals.answering.load(Relaxed);
-        if let Err(fault) = check(&control, &vitals).await
+        let was_answering = state.answering.load(Relaxed);
+        if let Err(fault) = check(&control, &state).await
             && was_answering
         {
             tracing::warn!(error = %fault.into_error(&control.address), "lost a Redis server");
@@ -106,22 +106,22 @@ async fn keep_checking(control: Arc<Dialer>, vitals: Arc<Vitals>, schedule: Sche
 }
 
 /// Reads the server's clock and counts its replicas.
-async fn check(control: &Dialer, vitals: &Vitals) -> Result<(), Fault> {
+async fn check(control: &Connector, state: &NodeState) -> Result<(), Fault> {
     // Nothing waits on this but start-up, which may be slower than a request.
     let deadline = Instant::now() + control.access.limits.timeout.max(Duration::from_secs(3));
     let checked = async {
-        let link = control.link(deadline).await?;
+        let connection = control.connection(deadline).await?;
         let sent = Instant::now();
-        let time = link.guard(deadline, link.call(Command::new("TIME"))).await??;
+        let time = connection.guard(deadline, connection.call(Command::new("TIME"))).await??;
         let part = |index: usize| time.items().get(index)?.number();
         let (seconds, micros) =
-            part(0).zip(part(1)).ok_or_else(|| Fault::unexpected(&link.address))?;
+            part(0).zip(part(1)).ok_or_else(|| Fault::unexpected(&connection.address))?;
         let time =
             Timestamp::default() + Duration::from_secs(seconds) + Duration::from_micros(micros);
-        vitals.clock.observe(sent, time);
-        vitals.replicas.count(&link, deadline).await.map(drop)
+        state.clock.observe(sent, time);
+        state.replicas.count(&connection, deadline).await.map(drop)
     }
     .await;
-    vitals.answering.store(checked.is_ok(), Relaxed);
+    state.answering.store(checked.is_ok(), Relaxed);
     checked
 }

@@ -3,7 +3,7 @@
 use tokio::time::Instant;
 use tracing::{Span, field::Empty};
 
-use super::{batch::Op, fault::Fault, target::Address};
+use super::{batch::Op, config::Address, fault::Fault};
 use crate::{
     Error, ErrorKind,
     store::observe::{count, time_since},
@@ -11,7 +11,7 @@ use crate::{
 
 /// Follows one operation through all its attempts.
 pub(super) struct Report {
-    /// It is never entered, since the work is done in a lane's task.
+    /// It is never entered, since the work is done in a pipeline's task.
     span: Span,
     class: Class,
     started: Instant,

@@ -13,7 +13,7 @@ use rustls::{
 };
 use zeroize::Zeroizing;
 
-use super::target::Address;
+use super::config::Address;
 use crate::{Error, Result};
 
 /// Whom a `rediss://` store trusts, and how it proves who it is.

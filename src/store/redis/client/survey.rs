@@ -8,13 +8,9 @@ use crate::{Error, Result};
 
 impl Redis {
     /// Gives `visit` each page of the keys that match `pattern`.
-    pub(in crate::store) async fn scan(
-        &self,
-        pattern: &str,
-        mut visit: impl FnMut(&[Reply]),
-    ) -> Result<()> {
+    pub(crate) async fn scan(&self, pattern: &str, mut visit: impl FnMut(&[Reply])) -> Result<()> {
         // A cursor means nothing to another server, so a failover is an error, not a retry.
-        for master in self.shared.routes.masters() {
+        for master in self.shared.router.masters() {
             let mut cursor = 0;
             loop {
                 let scan = Command::new("SCAN").number(cursor).arg("MATCH").arg(pattern.to_owned());
@@ -32,10 +28,13 @@ impl Redis {
     }
 
     /// The bytes that `key` takes, unless it has gone.
-    pub(in crate::store) async fn memory_of(&self, key: Bytes) -> Result<Option<u64>> {
+    pub(crate) async fn memory_of(&self, key: Bytes) -> Result<Option<u64>> {
         let route = crate::Key::foreign(key.clone());
         let usage = Command::new("MEMORY").arg("USAGE").arg(key);
-        Ok(self.run(&route, || Op::Command(usage.clone())).await?.number())
+        Ok(self
+            .run(&route, Instant::now() + self.timeout, || Op::Command(usage.clone()))
+            .await?
+            .number())
     }
 
     async fn ask(&self, master: &Node, command: Command) -> Result<Reply> {

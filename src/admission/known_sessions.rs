@@ -1,0 +1,106 @@
+//! The sessions that any instance has seen lately, and the task that pools them.
+
+use std::{
+    sync::{
+        Arc, Once, Weak,
+        atomic::{
+            AtomicBool,
+            Ordering::{Acquire, Release},
+        },
+    },
+    time::Duration,
+};
+
+use parking_lot::{RwLock, RwLockReadGuard};
+use tokio::time::sleep;
+
+use super::generations::Generations;
+use crate::{
+    Result, Store,
+    bloom::shared::{Bits, Fingerprint, Shape},
+    clock::Timestamp,
+    session::Digest,
+};
+
+/// For this many merges after a start, a failure or a new period, the previous generation is
+/// merged too, since other instances may still be adding to it.
+const CATCH_UP_MERGES: u8 = 10;
+
+pub(super) struct KnownSessions {
+    store: Store,
+    period_ms: u64,
+    merge_every: Duration,
+    generations: RwLock<Generations>,
+    has_merged: AtomicBool,
+    started: Once,
+}
+
+impl KnownSessions {
+    pub(super) fn new(store: Store, shape: Shape, period: Duration, merge_every: Duration) -> Self {
+        let period_ms = period.as_millis() as u64;
+        Self {
+            generations: Generations::new(shape, store.now().as_millis() / period_ms).into(),
+            store,
+            period_ms,
+            merge_every,
+            has_merged: AtomicBool::new(false),
+            started: Once::new(),
+        }
+    }
+
+    /// Starts the merging, once. It ends when the last handle is dropped.
+    pub(super) fn start(self: &Arc<Self>) {
+        self.started.call_once(|| drop(tokio::spawn(keep_merging(Arc::downgrade(self)))));
+    }
+
+    pub(super) fn add(&self, id: Digest) {
+        self.generations().insert(Fingerprint::of(id.0));
+    }
+
+    /// An instance that has not heard from the others yet believes every id, but keeps none.
+    pub(super) fn knows(&self, id: Digest) -> bool {
+        !self.has_merged.load(Acquire) || self.generations().contains(Fingerprint::of(id.0))
+    }
+
+    fn generations(&self) -> RwLockReadGuard<'_, Generations> {
+        let number = self.store.now().as_millis() / self.period_ms;
+        if !self.generations.read().serve(number) {
+            self.generations.write().turn_to(number);
+        }
+        self.generations.read()
+    }
+
+    async fn merge(&self, number: u64, bits: &Bits) -> Result<()> {
+        // Instances with other settings keep to their own keys.
+        let condition = format!("{}-{}-{number}", bits.shape().bytes(), self.period_ms);
+        let key = self.store.table("admission", "seen").key(&condition);
+        let deadline = Timestamp::from_millis((number + 2) * self.period_ms);
+        super::union::merge_bits(&self.store, &key, bits, deadline).await
+    }
+}
+
+async fn keep_merging(known_sessions: Weak<KnownSessions>) {
+    let (mut last_number, mut catching_up, mut is_failing) = (None, 0, false);
+    while let Some(known_sessions) = known_sessions.upgrade() {
+        let Generations { number, current, previous } = known_sessions.generations().clone();
+        if last_number.replace(number) != Some(number) || is_failing {
+            catching_up = CATCH_UP_MERGES;
+        }
+        let mut merged = known_sessions.merge(number, &current).await;
+        if merged.is_ok() && catching_up > 0 {
+            catching_up -= 1;
+            merged = known_sessions.merge(number.saturating_sub(1), &previous).await;
+        }
+        match &merged {
+            Ok(()) => known_sessions.has_merged.store(true, Release),
+            Err(_) if is_failing => {}
+            Err(error) => {
+                tracing::warn!(%error, "admission cannot learn of other instances' visitors")
+            }
+        }
+        is_failing = merged.is_err();
+        let pause = known_sessions.merge_every;
+        drop(known_sessions);
+        sleep(pause).await;
+    }
+}

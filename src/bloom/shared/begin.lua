@@ -1,0 +1,17 @@
+-- Gives the next generation, which is made anew unless there is one of this shape. Follows layout.lua.
+--
+-- ARGV[1]  the generation's size in bytes
+-- ARGV[2]  its number of hashes
+-- ARGV[3]  the filter's deadline (ms), if it has no live generation
+
+local bytes, hashes = tonumber(ARGV[1]), tonumber(ARGV[2])
+if next.bytes ~= bytes or next.hashes ~= hashes then
+  local time = redis.call('TIME')
+  local id = math.max(time[1] * 1000000 + time[2], live.id + 1, next.id + 1)
+  next = { id = id, bytes = bytes, hashes = hashes }
+  if live == NONE then
+    deadline = tonumber(ARGV[3])
+  end
+  save(read(live, 0, live.bytes))
+end
+return answer(next)

@@ -1,0 +1,20 @@
+//! Going on while Redis does not answer.
+
+#![cfg_attr(
+    not(feature = "full"),
+    allow(dead_code, unused_imports, reason = "each feature uses only a part of this")
+)]
+
+mod masters;
+mod throttle;
+
+pub(crate) use self::{
+    masters::{Outages, probe_by_reading},
+    throttle::Throttle,
+};
+use crate::{Error, ErrorKind};
+
+/// Whether the store is at fault, so that the same call may succeed later.
+pub(crate) fn is_outage(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::Unconfirmed)
+}

@@ -1,6 +1,0 @@
--- Gives bits of the live plane. Follows layout.lua.
---
--- ARGV[1]  the offset of the first byte
--- ARGV[2]  the most bytes to give
-
-return answer(live, read(live, tonumber(ARGV[1]), tonumber(ARGV[2])))
