@@ -21,6 +21,8 @@
 
 #[cfg(feature = "admission")]
 pub mod admission;
+#[cfg(any(feature = "lock", feature = "queue"))]
+mod backoff;
 #[cfg(feature = "bloom")]
 pub mod bloom;
 #[cfg(feature = "cache")]
@@ -31,6 +33,8 @@ pub mod code;
 mod codec;
 mod error;
 mod key;
+#[cfg(any(feature = "cache", feature = "lock", feature = "queue"))]
+mod lease;
 #[cfg(feature = "limit")]
 pub mod limit;
 #[cfg(any(feature = "bloom", feature = "cache"))]
@@ -45,6 +49,7 @@ mod secret;
 mod session;
 mod settings;
 mod store;
+mod table;
 #[cfg(test)]
 mod testing;
 #[cfg(feature = "token")]
@@ -60,6 +65,7 @@ pub use crate::{
     secret::Secret,
     session::*,
     store::*,
+    table::*,
 };
 #[cfg(feature = "axum-login")]
 pub use axum_login;

@@ -35,5 +35,6 @@ mod session;
 ))]
 mod shop;
 mod store;
+mod table;
 #[cfg(feature = "token")]
 mod token;

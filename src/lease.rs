@@ -1,0 +1,1 @@
+//! Renewing a lease while its holder works.
