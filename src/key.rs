@@ -29,7 +29,7 @@ pub struct Key(Bytes);
 impl Key {
     /// Makes a key with no namespace.
     pub fn new(kind: &str, table: &str, condition: impl fmt::Display) -> Self {
-        Table::new(None, kind, table).key(&condition.to_string())
+        Prefix::new(None, kind, table).key(&condition.to_string())
     }
 
     /// The key as Redis sees it. It is always printable ASCII.
@@ -67,9 +67,9 @@ impl fmt::Debug for Key {
 
 /// The `namespace:type:table:` that a family of keys shares, escaped once.
 #[derive(Clone, Debug)]
-pub(crate) struct Table(String);
+pub(crate) struct Prefix(String);
 
-impl Table {
+impl Prefix {
     pub(crate) fn new(namespace: Option<&str>, kind: &str, table: &str) -> Self {
         let mut prefix = String::new();
         for part in namespace.into_iter().chain([kind, table]) {
@@ -114,7 +114,7 @@ mod tests {
         fn parts_can_be_recovered_from_the_key(
             namespace in proptest::option::of(PART), kind in PART, table in PART, condition in PART,
         ) {
-            let key = Table::new(namespace.as_deref(), &kind, &table).key(&condition);
+            let key = Prefix::new(namespace.as_deref(), &kind, &table).key(&condition);
             let recovered: Vec<_> = key
                 .as_str()
                 .split(':')
@@ -129,7 +129,7 @@ mod tests {
         #[cfg(feature = "queue")]
         #[test]
         fn colocated_keys_share_a_tag_that_is_no_ones_text(table in PART, a in PART, b in PART) {
-            let table = Table::new(None, "queue", &table);
+            let table = Prefix::new(None, "queue", &table);
             let tag = |condition: &str| {
                 let key = table.colocated_key(condition);
                 let (plain, tag) = key.as_str().split_once('{').unwrap();

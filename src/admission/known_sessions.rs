@@ -73,7 +73,7 @@ impl KnownSessions {
     async fn merge(&self, number: u64, bits: &Bits) -> Result<()> {
         // Instances with other settings keep to their own keys.
         let condition = format!("{}-{}-{number}", bits.shape().bytes(), self.period_ms);
-        let key = self.store.table("admission", "seen").key(&condition);
+        let key = self.store.prefix("admission", "seen").key(&condition);
         let deadline = Timestamp::from_millis((number + 2) * self.period_ms);
         super::union::merge_bits(&self.store, &key, bits, deadline).await
     }

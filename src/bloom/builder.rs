@@ -55,7 +55,7 @@ impl BloomFilterBuilder {
         let shape = Shape::sized(self.capacity, self.error_rate)?;
         settings::name("the filter's table", &self.table)?;
         settings::within("max_age", self.max_age, Duration::from_secs(1)..)?;
-        let table = self.store.table("bloom", &self.table);
+        let table = self.store.prefix("bloom", &self.table);
         Ok(BloomFilter {
             replica: Replica::new(self.store, table.key("bits")),
             turn: table.key("rebuilding"),

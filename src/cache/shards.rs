@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::{Error, Key, Result, Store, key::Table};
+use crate::{Error, Key, Result, Store, key::Prefix};
 
 /// The stores that a cache is spread over, by rendezvous hashing. A lone [`Store`] converts to it.
 ///
@@ -50,7 +50,7 @@ struct Shard {
     name: String,
     seed: u64,
     store: Store,
-    table: Table,
+    table: Prefix,
 }
 
 /// A key in the store that holds it.
@@ -71,7 +71,7 @@ impl Layout {
             }
             let shard = |(name, store): (String, Store)| Shard {
                 seed: xxh3_64(format!("{table}:{name}").as_bytes()),
-                table: store.table("cache", table),
+                table: store.prefix("cache", table),
                 name,
                 store,
             };

@@ -19,14 +19,14 @@ use crate::{
     Error, Key, Result, Secret, Store,
     clock::Timestamp,
     codec::Cipher,
-    key::Table,
+    key::Prefix,
     store::{Cell, Change, Durability},
 };
 
 pub(super) struct Records {
     pub(super) store: Store,
     pub(super) policy: Policy,
-    table: Table,
+    table: Prefix,
     /// For each secret, what names a record and what encrypts it.
     ring: Vec<(Hmac<Sha256>, Cipher)>,
 }
@@ -55,7 +55,7 @@ impl Records {
             .map(|(key, cipher)| Hmac::new_from_slice(&*key).map(|mac| (mac, cipher)))
             .collect::<Result<_, _>>()
             .map_err(|error| Error::config(error.to_string()))?;
-        Ok(Self { table: store.table("code", purpose), store, policy, ring })
+        Ok(Self { table: store.prefix("code", purpose), store, policy, ring })
     }
 
     /// Applies `rule` atomically to each of the recipient's records in turn, within one timeout.

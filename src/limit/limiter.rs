@@ -5,7 +5,7 @@ use std::{fmt, num::NonZeroUsize, sync::Arc};
 use super::{Allowance, LimitError, RateLimiterBuilder, allowance::Policy, local::LocalBuckets};
 use crate::{
     Error, ErrorKind, Key, Result, Store,
-    key::Table,
+    key::Prefix,
     limit::bucket::{self, Quota},
     outage::Outages,
 };
@@ -16,7 +16,7 @@ pub struct RateLimiter(Arc<Inner>);
 
 struct Inner {
     store: Store,
-    table: Table,
+    table: Prefix,
     policy: Arc<Policy>,
     local: LocalBuckets,
     outages: Arc<Outages>,
@@ -30,7 +30,7 @@ impl RateLimiter {
 
     pub(super) fn new(store: Store, table: &str, quota: Quota, local_keys: NonZeroUsize) -> Self {
         Self(Arc::new(Inner {
-            table: store.table("limit", table),
+            table: store.prefix("limit", table),
             policy: Arc::new(Policy { name: table.to_owned(), quota }),
             local: LocalBuckets::new(quota, local_keys),
             outages: Outages::new(format!("the rate limit {table:?} holds per instance")),

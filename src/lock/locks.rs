@@ -6,7 +6,7 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::time::{Instant, sleep};
 
 use super::{LockError, LockGuard, LocksBuilder, claim::Claim};
-use crate::{Error, ErrorKind, Key, Store, key::Table, outage::is_outage};
+use crate::{Error, ErrorKind, Key, Store, key::Prefix, outage::is_outage};
 
 /// Jitter lengthens each pause by up to its own length.
 const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
@@ -19,7 +19,7 @@ const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
 #[derive(Clone, Debug)]
 pub struct Locks {
     store: Store,
-    table: Table,
+    table: Prefix,
     lease: Duration,
 }
 
@@ -30,7 +30,7 @@ impl Locks {
     }
 
     pub(super) fn new(store: Store, table: &str, lease: Duration) -> Self {
-        Self { table: store.table("lock", table), store, lease }
+        Self { table: store.prefix("lock", table), store, lease }
     }
 
     /// Takes the lock `name`, trying again for up to `max_wait` while it is held or Redis fails.

@@ -71,7 +71,7 @@ pub(super) struct Overdue {
 
 impl Streams {
     pub(super) fn new(store: Store, table: String) -> Self {
-        let keys = store.table("queue", &table);
+        let keys = store.prefix("queue", &table);
         let [ready, delayed, dead, bell] =
             ["ready", "delayed", "dead", "bell"].map(|name| keys.colocated_key(name));
         Self { store, table, ready, delayed, dead, bell }

@@ -6,7 +6,7 @@ use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
-use crate::{Error, ErrorKind, Key, key::Table};
+use crate::{Error, ErrorKind, Key, key::Prefix};
 
 /// What the client holds: 128 random bits. It has no `Debug` or `Display`, so it cannot be logged.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,7 +33,7 @@ impl Digest {
         Self(std::array::from_fn(|index| hash[index]))
     }
 
-    pub(super) fn key(&self, table: &Table) -> Key {
+    pub(super) fn key(&self, table: &Prefix) -> Key {
         let mut text = [0; 22];
         let length = URL_SAFE_NO_PAD.encode_slice(self.0, &mut text).unwrap_or_default();
         table.key(str::from_utf8(&text[..length]).unwrap_or_default())
@@ -98,7 +98,7 @@ mod tests {
     #[test]
     fn the_key_of_an_id_is_pinned() {
         let key =
-            SessionId(*b"0123456789abcdef").digest().key(&Table::new(None, "session", "data"));
+            SessionId(*b"0123456789abcdef").digest().key(&Prefix::new(None, "session", "data"));
         assert_eq!(key.as_str(), "session:data:n59REfeyengfHx3d5evC3Q");
     }
 

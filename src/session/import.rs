@@ -116,7 +116,7 @@ impl SessionRepository {
         };
         let (old_id, digest) = (Id(i128::from_le_bytes(old_id)), ticket.digest);
         let steps = async {
-            let note = digest.key(&self.store.table("session", "imported"));
+            let note = digest.key(&self.store.prefix("session", "imported"));
             if self.store.read(&note, self.store.deadline()).await?.cell.is_some() {
                 return Ok(());
             }
@@ -198,7 +198,7 @@ impl SessionRepository {
     }
 
     fn revoked_key(&self, user: &str) -> Key {
-        Digest::of(user.as_bytes()).key(&self.store.table("session", "revoked"))
+        Digest::of(user.as_bytes()).key(&self.store.prefix("session", "revoked"))
     }
 
     async fn note(&self, key: &Key, lifetime: Duration) -> Result<()> {

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     Error, ErrorKind, Key, Result, Store,
     clock::Timestamp,
-    key::Table,
+    key::Prefix,
     store::{Cell, Change, Durability, Snapshot},
 };
 
@@ -41,8 +41,8 @@ pub(crate) struct SessionRepository {
     pub(crate) import: Option<Import>,
     #[cfg(feature = "events")]
     pub(crate) events: Option<super::Recorder>,
-    records: Table,
-    pub(super) indexes: Table,
+    records: Prefix,
+    pub(super) indexes: Prefix,
 }
 
 /// A live session, as it was last read or written.
@@ -114,8 +114,8 @@ impl LoadedSession {
 impl SessionRepository {
     pub(crate) fn new(store: Store, policy: Policy) -> Self {
         Self {
-            records: store.table("session", "data"),
-            indexes: store.table("session", "user"),
+            records: store.prefix("session", "data"),
+            indexes: store.prefix("session", "user"),
             cipher: RecordCipher::default(),
             import: None,
             #[cfg(feature = "events")]

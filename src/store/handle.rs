@@ -11,7 +11,7 @@ use super::{
     redis::{Redis, batch::Op},
     write_queue::WriteQueues,
 };
-use crate::{Error, ErrorKind, Key, Result, clock::Timestamp, key::Table};
+use crate::{Error, ErrorKind, Key, Result, clock::Timestamp, key::Prefix};
 
 /// Longer keys are refused: they come from a mistake or an attack.
 const MAX_KEY_LEN: usize = 4096;
@@ -58,7 +58,7 @@ impl Store {
 
     /// Makes a key in this store's namespace, for the app's own use of the same Redis.
     pub fn key(&self, kind: &str, table: &str, condition: impl fmt::Display) -> Key {
-        self.table(kind, table).key(&condition.to_string())
+        self.prefix(kind, table).key(&condition.to_string())
     }
 
     /// Checks that every master answers within the timeout, for a readiness probe.
@@ -130,8 +130,8 @@ impl Store {
         &self.0.write_queues
     }
 
-    pub(crate) fn table(&self, kind: &str, table: &str) -> Table {
-        Table::new(self.0.namespace.as_deref(), kind, table)
+    pub(crate) fn prefix(&self, kind: &str, table: &str) -> Prefix {
+        Prefix::new(self.0.namespace.as_deref(), kind, table)
     }
 
     pub(crate) fn timeout(&self) -> Duration {
