@@ -5,10 +5,11 @@ use std::{fmt, sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 use super::{
-    Cell, Command, Durability, Reply, Snapshot, StoreBuilder, Written,
+    Cell, Change, Command, Durability, Reply, Snapshot, StoreBuilder, Written,
     backend::{Backend, Native},
     cell::Write,
     redis::{Redis, batch::Op},
+    replay::ReplayLog,
     write_queue::WriteQueues,
 };
 use crate::{Error, ErrorKind, Key, Result, clock::Timestamp, key::Prefix};
@@ -25,6 +26,7 @@ struct Inner {
     namespace: Option<String>,
     timeout: Duration,
     write_queues: WriteQueues,
+    replay: ReplayLog,
 }
 
 impl Store {
@@ -74,7 +76,8 @@ impl Store {
         namespace: Option<String>,
         timeout: Duration,
     ) -> Self {
-        Self(Arc::new(Inner { backend, namespace, timeout, write_queues: WriteQueues::new() }))
+        let (write_queues, replay) = (WriteQueues::new(), ReplayLog::default());
+        Self(Arc::new(Inner { backend, namespace, timeout, write_queues, replay }))
     }
 
     /// Another instance's store: the same data, reached through what `wrap` makes of the back end.
@@ -176,6 +179,23 @@ impl Store {
             None => Written::Done(after),
             Some(current) => Written::Conflict(Snapshot::decode(key, current)?),
         })
+    }
+
+    /// Applies `rule` to `key` again whenever Redis turns out to have lost writes, up to `until`.
+    ///
+    /// Call it after a write that took access away. The rule may meet any earlier or later state
+    /// of the cell, so it must give [`Change::Keep`] where there is nothing to undo. It must not
+    /// hold a `Store`, which would then never be dropped. The memory store loses nothing.
+    #[allow(dead_code)]
+    pub(crate) fn replay_after_data_loss(
+        &self,
+        key: &Key,
+        until: Timestamp,
+        rule: impl Fn(&Key, Option<&Cell>, Timestamp) -> Result<Change> + Send + Sync + 'static,
+    ) {
+        if self.has_redis() {
+            self.0.replay.remember(key, until, self.now(), Arc::new(rule));
+        }
     }
 
     /// Bounds `work`, which writes in several steps, by one timeout in all.

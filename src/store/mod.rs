@@ -19,6 +19,7 @@ mod memory;
 mod modify;
 pub(crate) mod observe;
 mod redis;
+mod replay;
 mod touch;
 mod write_queue;
 

@@ -1,16 +1,20 @@
 //! What the store reports through the `metrics` facade. Without that feature it is all empty.
 //!
-//! Every name and label is a literal, so that reporting allocates and hashes nothing.
+//! Where every label is a literal, reporting allocates and hashes nothing.
 
-/// Adds one to a counter.
+/// Adds one to a counter. A label's value may be any expression, such as a table's name.
 macro_rules! count {
     ($name:literal $(, $label:literal => $value:literal)*) => {{
         #[cfg(feature = "metrics")]
         metrics::counter!($name $(, $label => $value)*).increment(1);
         #[cfg(not(feature = "metrics"))]
         let _ = ($name $(, $value)*);
+    }};
+    ($name:literal $(, $label:literal => $value:expr)+) => {{
+        #[cfg(feature = "metrics")]
+        metrics::counter!($name $(, $label => $value)*).increment(1);
         #[cfg(not(feature = "metrics"))]
-        let _ = [$name $(, $value)*];
+        let _ = ($name $(, &$value)*);
     }};
 }
 
