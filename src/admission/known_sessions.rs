@@ -16,9 +16,10 @@ use tokio::time::sleep;
 
 use super::generations::Generations;
 use crate::{
-    Result, Store,
+    Error, Result, Store,
     bloom::shared::{Bits, Fingerprint, Shape},
     clock::Timestamp,
+    outage::OutageLog,
     session::Digest,
 };
 
@@ -81,6 +82,7 @@ impl KnownSessions {
 
 async fn keep_merging(known_sessions: Weak<KnownSessions>) {
     let (mut last_number, mut catching_up, mut is_failing) = (None, 0, false);
+    let log = OutageLog::default();
     while let Some(known_sessions) = known_sessions.upgrade() {
         let Generations { number, current, previous } = known_sessions.generations().clone();
         if last_number.replace(number) != Some(number) || is_failing {
@@ -91,14 +93,9 @@ async fn keep_merging(known_sessions: Weak<KnownSessions>) {
             catching_up -= 1;
             merged = known_sessions.merge(number.saturating_sub(1), &previous).await;
         }
-        match &merged {
-            Ok(()) => known_sessions.has_merged.store(true, Release),
-            Err(_) if is_failing => {}
-            Err(error) => {
-                tracing::warn!(%error, "admission cannot learn of other instances' visitors")
-            }
-        }
-        is_failing = merged.is_err();
+        let warn = |error: Error| tracing::warn!(%error, "admission cannot learn of other instances' visitors");
+        is_failing = log.check(merged, warn).is_none();
+        known_sessions.has_merged.fetch_or(!is_failing, Release);
         let pause = known_sessions.merge_every;
         drop(known_sessions);
         sleep(pause).await;

@@ -5,14 +5,14 @@ use std::{fmt, time::Duration};
 use tokio::{
     sync::watch,
     task::JoinHandle,
-    time::{Instant, sleep, sleep_until},
+    time::{Instant, sleep_until},
 };
 
 use super::{LockError, claim::Claim};
-use crate::{Error, Result};
-
-/// The longest pause before a renewal that failed is tried again.
-const RETRY_PAUSE: Duration = Duration::from_millis(250);
+use crate::{
+    Error, Result,
+    lease::{self, Renewal},
+};
 
 /// A held lock. Its lease is renewed in the background, and dropping it releases it there.
 #[must_use = "the lock is released as soon as the guard is dropped"]
@@ -106,26 +106,19 @@ async fn keep(claim: Claim, safe_until: watch::Sender<Instant>, asked: Instant) 
     })
 }
 
-async fn renew_until_lost(claim: &Claim, safe_until: &watch::Sender<Instant>, mut asked: Instant) {
-    sleep_until(asked + claim.lease / 3).await;
-    while is_ahead(&safe_until.borrow()) {
-        // The store's lease starts after this, so counting from here errs on the safe side.
-        asked = Instant::now();
-        match claim.renew().await {
-            Ok(true) => {
-                // A confirmation that comes too late must not revive a guard that was seen lost.
-                safe_until.send_modify(|until| {
-                    if is_ahead(until) {
-                        *until = asked + safe_part(claim.lease);
-                    }
-                });
-                sleep_until(asked + claim.lease / 3).await;
-            }
-            Ok(false) => return,
-            Err(error) => {
-                tracing::debug!(%error, "could not renew a lock's lease");
-                sleep(RETRY_PAUSE.min(claim.lease / 10)).await;
-            }
+async fn renew_until_lost(claim: &Claim, safe_until: &watch::Sender<Instant>, asked: Instant) {
+    lease::renew_until_lost(claim.lease, asked, || async {
+        let asked = Instant::now();
+        if !is_ahead(&safe_until.borrow()) || !claim.renew().await? {
+            return Ok(Renewal::Lost);
         }
-    }
+        // A confirmation that comes too late must not revive a guard that was seen lost.
+        safe_until.send_modify(|until| {
+            if is_ahead(until) {
+                *until = asked + safe_part(claim.lease);
+            }
+        });
+        Ok(Renewal::Held)
+    })
+    .await;
 }

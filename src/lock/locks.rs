@@ -2,18 +2,13 @@
 
 use std::{fmt, time::Duration};
 
-use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::time::{Instant, sleep};
 
 use super::{LockError, LockGuard, LocksBuilder, claim::Claim};
-use crate::{Error, ErrorKind, Key, Store, key::Prefix, outage::is_outage};
+use crate::{Error, ErrorKind, Key, Store, backoff::Backoff, key::Prefix, outage::is_outage};
 
-/// Jitter lengthens each pause by up to its own length.
-const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
-    .with_min_delay(Duration::from_millis(2))
-    .with_max_delay(Duration::from_millis(100))
-    .with_jitter()
-    .without_max_times();
+const BACKOFF: Backoff =
+    Backoff { first: Duration::from_millis(4), longest: Duration::from_millis(200) };
 
 /// Named locks that all instances share. Clones are cheap.
 #[derive(Clone, Debug)]
@@ -59,7 +54,7 @@ impl Locks {
     }
 
     async fn wait_for(&self, key: Key, max_wait: Duration) -> Result<LockGuard, LockError> {
-        let (started, mut pauses) = (Instant::now(), BACKOFF.build());
+        let (started, mut pauses) = (Instant::now(), 0);
         loop {
             // A task of its own, so that a cancelled caller leaves a guard behind to be dropped.
             let attempt = attempt(Claim::new(self.store.clone(), key.clone(), self.lease));
@@ -69,10 +64,11 @@ impl Locks {
                 Err(_) => return Err(Error::unavailable("the runtime is shutting down").into()),
             };
             let left = max_wait.saturating_sub(started.elapsed());
-            match pauses.next() {
-                Some(pause) if may_pass(&error) && !left.is_zero() => sleep(pause.min(left)).await,
-                _ => return Err(error),
+            if !may_pass(&error) || left.is_zero() {
+                return Err(error);
             }
+            sleep(BACKOFF.pause(pauses).min(left)).await;
+            pauses = pauses.saturating_add(1);
         }
     }
 }

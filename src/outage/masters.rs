@@ -8,7 +8,7 @@ use std::{
 use parking_lot::RwLock;
 use tokio::time::{Instant, sleep};
 
-use super::{Throttle, is_outage};
+use super::{OutageLog, is_outage};
 use crate::{Key, Result, Store};
 
 const PROBE_PAUSE: Duration = Duration::from_millis(100);
@@ -17,7 +17,7 @@ pub(crate) struct Outages {
     consequence: String,
     /// The masters that let a request wait in vain. Each has a [`Stall`].
     stalled: RwLock<Vec<u64>>,
-    log: Throttle,
+    log: OutageLog,
 }
 
 /// The probe for a call that reads a cell.
@@ -28,7 +28,7 @@ pub(crate) async fn probe_by_reading(store: Store, key: Key) -> Result<()> {
 impl Outages {
     /// `consequence` is logged while calls fail.
     pub(crate) fn new(consequence: String) -> Arc<Self> {
-        Arc::new(Self { consequence, stalled: RwLock::default(), log: Throttle::default() })
+        Arc::new(Self { consequence, stalled: RwLock::default(), log: OutageLog::default() })
     }
 
     /// Runs `call`, which goes to the master of `key`, and gives `None` in an outage.
@@ -50,9 +50,8 @@ impl Outages {
         let started = Instant::now();
         match call.await {
             Err(error) if is_outage(&error) => {
-                if self.log.allows() {
-                    tracing::warn!(%error, "{} until Redis is back", self.consequence);
-                }
+                self.log
+                    .failed(|| tracing::warn!(%error, "{} until Redis is back", self.consequence));
                 // A quick failure costs the next request nothing, so that one may try again.
                 if started.elapsed() >= store.timeout() / 2
                     && let Some(stall) = self.stall(store, key)

@@ -5,10 +5,12 @@
     allow(dead_code, unused_imports, reason = "each feature uses only a part of this")
 )]
 
+mod log;
 mod masters;
 mod throttle;
 
 pub(crate) use self::{
+    log::OutageLog,
     masters::{Outages, probe_by_reading},
     throttle::Throttle,
 };

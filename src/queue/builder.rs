@@ -5,6 +5,7 @@ use std::{fmt, marker::PhantomData, time::Duration};
 use super::{Queue, handle::MAX_DELAY, policy::Policy, streams::Streams};
 use crate::{
     Error, Result, Store,
+    backoff::Backoff,
     settings::{self, Setting},
 };
 
@@ -43,7 +44,7 @@ impl<T> QueueBuilder<T> {
     /// The pause after a failed attempt. It starts at `first` and doubles up to `longest`, and
     /// each pause is shortened at random by up to half. Default: 2 seconds to 10 minutes.
     pub fn backoff(mut self, first: Duration, longest: Duration) -> Self {
-        (self.policy.first_backoff, self.policy.longest_backoff) = (first, longest);
+        self.policy.backoff = Backoff { first, longest };
         self
     }
 
@@ -72,7 +73,7 @@ impl<T> QueueBuilder<T> {
     /// Checks the settings, and that the store is not the memory store.
     pub fn build(self) -> Result<Queue<T>> {
         let Self { store, table, policy, .. } = self;
-        let Policy { first_backoff: first, longest_backoff: longest, .. } = policy;
+        let Backoff { first, longest } = policy.backoff;
         settings::name("the queue's table", &table)?;
         settings::within("concurrency", policy.concurrency, 1..=MAX_CONCURRENCY)?;
         settings::within("max_attempts", policy.max_attempts, 1..)?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::record::{Note, Record};
-use crate::ErrorKind;
+use crate::{ErrorKind, backoff::Backoff};
 
 /// How long a job in a newer format is put aside, so that a newer worker may get it.
 const NEWER_FORMAT_PAUSE: Duration = Duration::from_secs(5);
@@ -14,8 +14,7 @@ const NEWER_FORMAT_PAUSE: Duration = Duration::from_secs(5);
 pub(super) struct Policy {
     pub(super) concurrency: usize,
     pub(super) max_attempts: u32,
-    pub(super) first_backoff: Duration,
-    pub(super) longest_backoff: Duration,
+    pub(super) backoff: Backoff,
     pub(super) lease: Duration,
     pub(super) job_timeout: Option<Duration>,
     pub(super) shutdown_timeout: Duration,
@@ -26,8 +25,7 @@ impl Default for Policy {
         Self {
             concurrency: 16,
             max_attempts: 10,
-            first_backoff: Duration::from_secs(2),
-            longest_backoff: Duration::from_secs(600),
+            backoff: Backoff { first: Duration::from_secs(2), longest: Duration::from_secs(600) },
             lease: Duration::from_secs(30),
             job_timeout: None,
             shutdown_timeout: Duration::from_secs(25),
@@ -59,8 +57,8 @@ impl Policy {
         self.lease / 4
     }
 
-    /// The fate of the `stored` job after a failed attempt. `jitter` is between 0 and 1.
-    pub(super) fn after_failure(&self, stored: &Bytes, reason: &str, jitter: f64) -> Fate {
+    /// The fate of the `stored` job after a failed attempt.
+    pub(super) fn after_failure(&self, stored: &Bytes, reason: &str) -> Fate {
         let record = match Record::decode(stored) {
             Ok(record) => record,
             Err(error) if error.kind() == ErrorKind::NewerFormat => {
@@ -76,9 +74,8 @@ impl Policy {
             let job = Record { failures: 0, ..record }.encode();
             return Fate::Dead { job, note: Note::new(failures, reason) };
         }
-        let doubled = self.first_backoff.saturating_mul(2_u32.saturating_pow(record.failures));
         // Jitter also parts a job that kills its worker from those that died with it.
-        let delay = doubled.min(self.longest_backoff).mul_f64(1.0 - jitter / 2.0);
+        let delay = self.backoff.pause(record.failures);
         Fate::Delayed { job: Record { failures, ..record }.encode(), delay }
     }
 }
@@ -95,17 +92,17 @@ mod tests {
 
         #[test]
         fn a_failing_job_backs_off_and_dies_as_it_was_pushed(
-            max_attempts in 1..80_u32, jitter in 0.0..1.0,
+            max_attempts in 1..80_u32,
         ) {
             let policy = Policy { max_attempts, ..Policy::default() };
             let value = Value::encode("hi", "it").unwrap();
             let pushed = Record { id: JobId([7; 16]), failures: 0, value: value.borrowed() }.encode();
-            let (mut stored, mut ceiling, mut attempts) = (pushed.clone(), policy.first_backoff, 1);
+            let (mut stored, mut ceiling, mut attempts) = (pushed.clone(), policy.backoff.first, 1);
             let last = loop {
-                match policy.after_failure(&stored, "down", jitter) {
+                match policy.after_failure(&stored, "down") {
                     Fate::Delayed { job, delay } if attempts < 100 => {
                         prop_assert!((ceiling / 2..=ceiling).contains(&delay));
-                        ceiling = (ceiling * 2).min(policy.longest_backoff);
+                        ceiling = (ceiling * 2).min(policy.backoff.longest);
                         (stored, attempts) = (job, attempts + 1);
                     }
                     last => break last,
@@ -119,7 +116,7 @@ mod tests {
         #[test]
         fn bytes_that_are_no_job_are_kept_as_they_are(version in 0..4_u8, rest: [u8; 12]) {
             let stored = Bytes::from([&[version], rest.as_slice()].concat());
-            match Policy::default().after_failure(&stored, "", 0.0) {
+            match Policy::default().after_failure(&stored, "") {
                 Fate::Dead { job, .. } if version <= 1 => prop_assert_eq!(job, stored),
                 Fate::Delayed { job, .. } if version > 1 => prop_assert_eq!(job, stored),
                 other => panic!("{other:?}"),

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::{
     sync::Notify,
     task,
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
@@ -16,7 +16,11 @@ use super::{
     record::Record,
     streams::{Consumer, Entry, Streams},
 };
-use crate::Result;
+use crate::{
+    Result,
+    lease::{self, Renewal},
+    outage::OutageLog,
+};
 
 pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(250);
 /// However often it is told to, a worker looks at the delayed jobs no more often than this.
@@ -64,7 +68,7 @@ impl Worker {
 
     /// Logs a failed attempt, and decides what follows from it.
     pub(super) fn failed(&self, entry: &Entry, reason: &str) -> Fate {
-        let fate = self.policy.after_failure(&entry.job, reason, rand::random());
+        let fate = self.policy.after_failure(&entry.job, reason);
         let queue = &self.streams.table;
         let job = Record::decode(&entry.job).ok().map(|record| tracing::field::display(record.id));
         if matches!(fate, Fate::Dead { .. }) {
@@ -77,7 +81,7 @@ impl Worker {
 
     /// Tells Redis the entry's fate, trying until it listens or the shutdown timeout has passed.
     pub(super) async fn settle(&self, entry: &Entry, fate: &Fate) {
-        let mut log = FailureLog::new(&self.streams, "record a job's outcome");
+        let log = FailureLog::new(&self.streams, "record a job's outcome");
         while log.check(self.streams.settle(&self.consumer, entry, fate).await).is_none() {
             if self.out_of_time.run_until_cancelled(sleep(RETRY_PAUSE)).await.is_none() {
                 return;
@@ -103,23 +107,23 @@ impl Worker {
     }
 
     async fn renew(&self) -> Infallible {
-        let mut log = FailureLog::new(&self.streams, "renew leases");
-        let beat = self.policy.beat();
+        let log = FailureLog::new(&self.streams, "renew leases");
         loop {
-            let ids: Vec<_> = self.held.lock().values().cloned().collect();
-            let renewed = async {
+            lease::renew_until_lost(self.policy.lease, Instant::now(), || async {
+                let ids: Vec<_> = self.held.lock().values().cloned().collect();
                 for ids in ids.chunks(RENEWALS_PER_CALL) {
-                    self.streams.renew(&self.consumer, ids).await?;
+                    let renewed = self.streams.renew(&self.consumer, ids).await;
+                    log.check(renewed.clone());
+                    renewed?;
                 }
-                Ok(())
-            };
-            let renewed = log.check(renewed.await).is_some();
-            sleep(if renewed { beat } else { RETRY_PAUSE.min(beat / 4) }).await;
+                Ok(Renewal::Held)
+            })
+            .await;
         }
     }
 
     async fn promote(&self) -> Infallible {
-        let mut log = FailureLog::new(&self.streams, "start delayed jobs");
+        let log = FailureLog::new(&self.streams, "start delayed jobs");
         loop {
             match log.check(self.streams.promote().await) {
                 None => sleep(RETRY_PAUSE).await,
@@ -134,7 +138,7 @@ impl Worker {
     }
 
     async fn patrol(&self) -> Infallible {
-        let mut log = FailureLog::new(&self.streams, "look for abandoned jobs");
+        let log = FailureLog::new(&self.streams, "look for abandoned jobs");
         loop {
             log.check(self.recover_abandoned().await);
         }
@@ -159,19 +163,18 @@ impl Worker {
 pub(super) struct FailureLog<'a> {
     queue: &'a str,
     task: &'static str,
-    failing: bool,
+    log: OutageLog,
 }
 
 impl<'a> FailureLog<'a> {
     pub(super) fn new(streams: &'a Streams, task: &'static str) -> Self {
-        Self { queue: &streams.table, task, failing: false }
+        Self { queue: &streams.table, task, log: OutageLog::default() }
     }
 
-    pub(super) fn check<T>(&mut self, result: Result<T>) -> Option<T> {
-        if let (Err(error), false) = (&result, self.failing) {
-            tracing::warn!(queue = self.queue, %error, "a worker cannot {}", self.task);
-        }
-        self.failing = result.is_err();
-        result.ok()
+    pub(super) fn check<T>(&self, result: Result<T>) -> Option<T> {
+        self.log.check(
+            result,
+            |error| tracing::warn!(queue = self.queue, %error, "a worker cannot {}", self.task),
+        )
     }
 }

@@ -90,8 +90,8 @@ where
     let mut running = JoinSet::new();
     let mut reader = crate::store::BlockingReader::new(streams.store.clone());
     let mut last_ring = BEFORE_ANY_ENTRY.to_owned();
-    let mut taking = FailureLog::new(streams, "take jobs");
-    let mut waiting = FailureLog::new(streams, "wait for jobs");
+    let taking = FailureLog::new(streams, "take jobs");
+    let waiting = FailureLog::new(streams, "wait for jobs");
 
     while !stopping.is_cancelled() {
         while running.try_join_next().is_some() {}
