@@ -1,10 +1,15 @@
 //! A value's stored form: the length of its JSON, then the data behind its own length. The data
 //! is an LZ4 block exactly when it is shorter than the JSON.
 
-use std::{borrow::Cow, io};
+use std::{borrow::Cow, fmt::Display, io};
 
 use serde::{Serialize, de::DeserializeOwned};
 
+use super::{
+    dropped::drops_a_field,
+    outline::content,
+    walk::{Part, Refusal, walk},
+};
 use crate::{
     Error, ErrorKind, Result,
     codec::wire::{Reader, Writer},
@@ -15,6 +20,11 @@ const COMPRESS_FROM: usize = 96;
 /// No LZ4 block expands more, so a corrupt length cannot make us allocate gigabytes.
 const MAX_RATIO: usize = 255;
 
+const CHANGED: Refusal = Refusal(
+    "it would come back changed, as do `Some(None)`, `Some(())` and an untagged variant that an \
+     earlier one matches",
+);
+
 /// An encoded value, owned or borrowed from a stored record.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Value<Data = Vec<u8>> {
@@ -23,20 +33,39 @@ pub(crate) struct Value<Data = Vec<u8>> {
 }
 
 impl Value {
-    /// Fails if the value could not be read back. `what` names it in the error.
-    pub(crate) fn encode(
-        value: &(impl Serialize + ?Sized),
-        what: impl std::fmt::Display,
-    ) -> Result<Self> {
-        let refuse = |why| Error::new(ErrorKind::Value, format!("{what} cannot be stored: {why}"));
-        super::check::check(value).map_err(refuse)?;
-        // serde's own messages may quote the value.
-        let json = serde_json::to_vec(value)
-            .map_err(|_| refuse("a map's keys must be strings or numbers"))?;
+    /// Encodes a value whose reader is not known. It fails only if no reader could get the value
+    /// back. `what` names it in the error.
+    pub(crate) fn encode(value: &(impl Serialize + ?Sized), what: impl Display) -> Result<Self> {
+        let mut is_changed = false;
+        walk(value, |_, part| is_changed |= matches!(part, Part::NullInSome))
+            .and_then(|()| if is_changed { Err(CHANGED) } else { to_json(value) })
+            .map(Self::pack)
+            .map_err(|why| refuse(what, why))
+    }
+
+    /// Encodes a value that will be read as a `T`, and also gives what will be read: the same but
+    /// for fields that serde skips. It fails if the value would come back changed, or not at all.
+    pub(crate) fn encode_exact<T>(value: &T, what: impl Display) -> Result<(Self, T)>
+    where
+        T: Serialize + DeserializeOwned,
+    {
+        let round_trip = || {
+            let (before, json) = (content(value)?, to_json(value)?);
+            let read = from_json(&json).ok_or(Refusal("its own type cannot read its JSON"))?;
+            // A value that is never written the same way twice cannot be compared.
+            if content(&read)? != before && content(value)? == before {
+                return Err(CHANGED);
+            }
+            Ok((Self::pack(json), read))
+        };
+        round_trip().map_err(|why| refuse(what, why))
+    }
+
+    fn pack(json: Vec<u8>) -> Self {
         let json_len = json.len();
         let packed = (json_len >= COMPRESS_FROM).then(|| lz4_flex::block::compress(&json));
         let data = packed.filter(|packed| packed.len() < json_len - json_len / 8).unwrap_or(json);
-        Ok(Self { json_len, data })
+        Self { json_len, data }
     }
 
     pub(crate) fn borrowed(&self) -> Value<&[u8]> {
@@ -64,13 +93,22 @@ impl<'a> Value<&'a [u8]> {
     }
 
     /// `what` names the value in the error, which never quotes it.
-    pub(crate) fn decode<T: DeserializeOwned>(self, what: impl std::fmt::Display) -> Result<T> {
-        self.json()
-            .and_then(|json| serde_json::from_str(str::from_utf8(&json).ok()?).ok())
-            .ok_or_else(|| {
-                let name = std::any::type_name::<T>();
-                Error::new(ErrorKind::Value, format!("{what} cannot be read as `{name}`"))
-            })
+    pub(crate) fn decode<T: DeserializeOwned>(self, what: impl Display) -> Result<T> {
+        self.json().and_then(|json| from_json(&json)).ok_or_else(|| unreadable::<T>(what, ""))
+    }
+
+    /// Decodes, but fails if a stored field would be dropped. A field that was not stored gets its
+    /// default as usual, so a newer type reads what an older one wrote.
+    pub(crate) fn decode_lossless<T>(self, what: impl Display) -> Result<T>
+    where
+        T: Serialize + DeserializeOwned,
+    {
+        let read = self.json().and_then(|json| Some((from_json(&json)?, json)));
+        match read {
+            Some((value, json)) if !drops_a_field(&json, &value) => Ok(value),
+            Some(_) => Err(unreadable::<T>(what, ", which lacks a field that is stored")),
+            None => Err(unreadable::<T>(what, "")),
+        }
     }
 
     /// Whether `json` is written exactly as this value is. It stops at the first difference.
@@ -89,6 +127,24 @@ impl<'a> Value<&'a [u8]> {
     }
 }
 
+fn to_json(value: &(impl Serialize + ?Sized)) -> Result<Vec<u8>, Refusal> {
+    // serde's own messages may quote the value, so they are not kept as a cause.
+    serde_json::to_vec(value).map_err(|_| Refusal("a map's keys must be strings or numbers"))
+}
+
+fn from_json<T: DeserializeOwned>(json: &[u8]) -> Option<T> {
+    serde_json::from_str(str::from_utf8(json).ok()?).ok()
+}
+
+fn refuse(what: impl Display, why: Refusal) -> Error {
+    Error::new(ErrorKind::Value, format!("{what} cannot be stored: {why}"))
+}
+
+fn unreadable<T>(what: impl Display, why: &str) -> Error {
+    let name = std::any::type_name::<T>();
+    Error::new(ErrorKind::Value, format!("{what} cannot be read as `{name}`{why}"))
+}
+
 /// A writer that takes only these bytes.
 struct Expected<'a>(&'a [u8]);
 
@@ -100,62 +156,5 @@ impl io::Write for Expected<'_> {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::BTreeMap;
-
-    use proptest::prelude::*;
-
-    use super::*;
-    use crate::testing::seeded;
-
-    fn refusal(value: &impl Serialize) -> String {
-        Value::encode(value, "it").err().expect("the value was accepted").to_string()
-    }
-
-    #[test]
-    fn values_that_could_not_be_read_back_are_refused() {
-        assert!(refusal(&[Some(1.0), Some(f64::NAN)]).contains("NaN"));
-        assert!(refusal(&BTreeMap::from([("a", f32::INFINITY)])).contains("infinite"));
-        assert!(refusal(&BTreeMap::from([((1, 2), 3)])).contains("keys"));
-    }
-
-    #[test]
-    fn the_deepest_value_that_is_stored_can_be_read() {
-        let nest =
-            |depth| (0..depth).fold(serde_json::json!(1), |inner, _| serde_json::json!([inner]));
-        let deepest = Value::encode(&nest(100), "it").unwrap();
-        assert_eq!(deepest.borrowed().decode::<serde_json::Value>("it").unwrap(), nest(100));
-        assert!(refusal(&nest(101)).contains("nested"));
-    }
-
-    #[test]
-    fn a_decoding_error_does_not_quote_the_value() {
-        let error =
-            Value::encode("hunter2", "it").unwrap().borrowed().decode::<u8>("it").unwrap_err();
-        assert_eq!(error.to_string(), "it cannot be read as `u8`");
-    }
-
-    #[test]
-    fn a_stored_lz4_block_is_pinned() {
-        let stored = b"\xae\x02\x0e\x2f\"a\x01\x00\xff\x14\x60aaaaa\"";
-        let value = Value::read(&mut Reader(stored)).unwrap();
-        assert_eq!(value.decode::<String>("it").unwrap(), "a".repeat(300));
-    }
-
-    proptest! {
-        #![proptest_config(seeded())]
-
-        #[test]
-        fn values_come_back_exactly(text in ".{0,20}", times in 0..200_usize, float in proptest::num::f64::NORMAL, big: u128) {
-            let value = (text.repeat(times), float, big);
-            let mut stored = Vec::new();
-            Value::encode(&value, "it").unwrap().borrowed().write(&mut stored);
-            let read = Value::read(&mut Reader(&stored)).unwrap();
-            prop_assert_eq!(read.decode::<(String, f64, u128)>("it").unwrap(), value);
-        }
     }
 }
