@@ -1,8 +1,10 @@
 //! Settings of a [`Queue`].
 
-use std::{fmt, marker::PhantomData, time::Duration};
+use std::{fmt, marker::PhantomData, sync::Arc, time::Duration};
 
-use super::{Queue, handle::MAX_DELAY, policy::Policy, streams::Streams};
+use super::{
+    Queue, backend::Backend, handle::MAX_DELAY, memory::MemoryQueue, policy::Policy, redis::Streams,
+};
 use crate::{
     Error, Result, Store,
     backoff::Backoff,
@@ -57,9 +59,11 @@ impl<T> QueueBuilder<T> {
         self
     }
 
-    /// Cancels an attempt that runs for longer, and counts it as failed. Default: no limit.
+    /// Cancels an attempt that runs for longer, and counts it as failed. Default: 5 minutes.
+    ///
+    /// `Duration::MAX` lifts the limit, and lets a handler that hangs keep its place for ever.
     pub fn job_timeout(mut self, timeout: Duration) -> Self {
-        self.policy.job_timeout = Some(timeout);
+        self.policy.job_timeout = timeout;
         self
     }
 
@@ -70,7 +74,15 @@ impl<T> QueueBuilder<T> {
         self
     }
 
-    /// Checks the settings, and that the store is not the memory store.
+    /// Makes each push drop the oldest jobs beyond this many waiting ones, and each delayed push the
+    /// longest overdue beyond this many overdue ones. Jobs that are running or not yet due stay.
+    #[allow(dead_code, reason = "only session events need it")]
+    pub(crate) fn keep_at_most(mut self, jobs: u64) -> Self {
+        self.policy.bound = Some(jobs);
+        self
+    }
+
+    /// Checks the settings. A wrong one is a [`Config`](crate::ErrorKind::Config) error.
     pub fn build(self) -> Result<Queue<T>> {
         let Self { store, table, policy, .. } = self;
         let Backoff { first, longest } = policy.backoff;
@@ -79,9 +91,7 @@ impl<T> QueueBuilder<T> {
         settings::within("max_attempts", policy.max_attempts, 1..)?;
         settings::within("the longest backoff", longest, Duration::ZERO..=MAX_DELAY)?;
         settings::within("lease", policy.lease, SHORTEST_LEASE..=LONGEST_LEASE)?;
-        if let Some(timeout) = policy.job_timeout {
-            settings::within("job_timeout", timeout, Duration::from_millis(1)..)?;
-        }
+        settings::within("job_timeout", policy.job_timeout, Duration::from_millis(1)..)?;
         if first > longest {
             let (first, longest) = (first.show(), longest.show());
             return Err(Error::config(format!(
@@ -89,12 +99,11 @@ impl<T> QueueBuilder<T> {
                  raise the longest"
             )));
         }
-        if !store.has_redis() {
-            return Err(Error::config(
-                "a queue needs Redis Streams, which the memory store lacks; use Store::connect",
-            ));
-        }
-        Ok(Queue::new(Streams::new(store, table), policy))
+        let backend: Arc<dyn Backend> = match MemoryQueue::open(&store, &table) {
+            Some(memory) => Arc::new(memory),
+            None => Arc::new(Streams::new(store, &table)),
+        };
+        Ok(Queue::new(table, backend, policy))
     }
 }
 

@@ -1,13 +1,14 @@
 #![doc = include_str!("../../docs/queue.md")]
 
+mod backend;
 mod builder;
 mod dead;
 mod handle;
 mod job;
+mod memory;
 mod policy;
 mod record;
-mod streams;
-mod upkeep;
+mod redis;
 mod worker;
 
 pub use self::{

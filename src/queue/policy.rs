@@ -16,8 +16,10 @@ pub(super) struct Policy {
     pub(super) max_attempts: u32,
     pub(super) backoff: Backoff,
     pub(super) lease: Duration,
-    pub(super) job_timeout: Option<Duration>,
+    pub(super) job_timeout: Duration,
     pub(super) shutdown_timeout: Duration,
+    /// The most jobs that may be waiting, and the most that may be overdue.
+    pub(super) bound: Option<u64>,
 }
 
 impl Default for Policy {
@@ -27,8 +29,9 @@ impl Default for Policy {
             max_attempts: 10,
             backoff: Backoff { first: Duration::from_secs(2), longest: Duration::from_secs(600) },
             lease: Duration::from_secs(30),
-            job_timeout: None,
+            job_timeout: Duration::from_secs(300),
             shutdown_timeout: Duration::from_secs(25),
+            bound: None,
         }
     }
 }
@@ -52,11 +55,6 @@ pub(super) enum Fate {
 }
 
 impl Policy {
-    /// How often leases are renewed and looked over.
-    pub(super) fn beat(&self) -> Duration {
-        self.lease / 4
-    }
-
     /// The fate of the `stored` job after a failed attempt.
     pub(super) fn after_failure(&self, stored: &Bytes, reason: &str) -> Fate {
         let record = match Record::decode(stored) {

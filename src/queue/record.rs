@@ -55,8 +55,11 @@ pub(super) struct Note {
 
 impl Note {
     pub(super) fn new(attempts: u32, reason: &str) -> Self {
-        let cut = (0..=MAX_REASON_LEN).rev().find_map(|end| reason.get(..end));
-        Self { attempts, reason: cut.unwrap_or_default().to_owned() }
+        Self { attempts, reason: Self::shorten(reason).to_owned() }
+    }
+
+    pub(super) fn shorten(reason: &str) -> &str {
+        (0..=MAX_REASON_LEN).rev().find_map(|end| reason.get(..end)).unwrap_or_default()
     }
 
     pub(super) fn encode(&self) -> Bytes {

@@ -11,14 +11,16 @@ use parking_lot::Mutex;
 use tokio::time::sleep;
 
 use super::helpers::*;
-use crate::support::{Backend, eventually};
+use crate::support::{Backend, Kind, eventually};
 
-on_every_redis!(
+on_every_store!(
     no_job_is_lost_or_left_behind_when_workers_are_killed,
     a_job_that_kills_its_worker_becomes_a_dead_letter,
-    a_long_job_is_not_stolen_from_a_live_worker,
-    a_worker_that_lost_a_job_can_neither_renew_nor_settle_it,
-    an_entry_deleted_under_a_dead_worker_is_forgotten,
+    a_long_job_is_not_stolen_from_a_live_worker
+);
+on_every_redis!(
+    a_worker_that_lost_a_job_cannot_settle_it,
+    an_entry_deleted_under_a_dead_worker_is_forgotten
 );
 
 async fn no_job_is_lost_or_left_behind_when_workers_are_killed(backend: &Backend) {
@@ -63,6 +65,9 @@ async fn no_job_is_lost_or_left_behind_when_workers_are_killed(backend: &Backend
     assert_eq!(done.lock().len(), JOBS);
     assert!(seen.all().iter().any(|&(_, attempt)| attempt > 1));
 
+    if backend.kind == Kind::Memory {
+        return;
+    }
     eventually("the dead consumers are gone", async || consumers(backend) <= 1).await;
     let keys = backend.keys("*");
     let size = |key| backend.query::<usize>(redis::cmd("MEMORY").arg("USAGE").arg(key));
@@ -106,26 +111,17 @@ async fn a_long_job_is_not_stolen_from_a_live_worker(backend: &Backend) {
     assert_eq!(seen.all(), [(7, 1)]);
 }
 
-async fn a_worker_that_lost_a_job_can_neither_renew_nor_settle_it(backend: &Backend) {
-    let queue = builder(backend.store().await).lease(1000 * MS).max_attempts(1).build().unwrap();
+async fn a_worker_that_lost_a_job_cannot_settle_it(backend: &Backend) {
+    let queue = builder(backend.store().await).lease(HOUR).max_attempts(1).build().unwrap();
     queue.push(&7).await.unwrap();
-    let stream = key(backend, "ready");
-    let pending = || {
-        let mut command = redis::cmd("XPENDING");
-        command.arg(&stream).arg("workers").arg("-").arg("+").arg(1);
-        backend.query::<Vec<(String, String, u64, u64)>>(&command).remove(0)
-    };
     let (seen, gate) = (Seen::default(), gate());
     let lose_the_job_and_fail = async {
         seen.reaches(1).await;
-        let mut claim = redis::cmd("XCLAIM");
-        claim.arg(&stream).arg("workers").arg("3600000-other").arg(0).arg(pending().0);
-        backend.query::<()>(&claim);
-        eventually("two renewals have passed it by", async || pending().2 > 500).await;
+        give_away(backend);
         gate.close();
     };
     queue.work(seen.gated(&gate), lose_the_job_and_fail).await;
-    assert_eq!(pending().1, "3600000-other");
+    assert_eq!(holder(backend).1, OTHER_WORKER);
     assert_eq!(queue.counts().await.unwrap().dead, 0);
 }
 

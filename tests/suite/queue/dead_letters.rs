@@ -10,12 +10,12 @@ use cloakroom::{
 use super::helpers::*;
 use crate::support::Backend;
 
-on_every_redis!(
+on_every_store!(
     dead_letters_are_listed_in_pages,
     a_dead_letter_is_retried_or_discarded_once,
-    a_handler_that_panics_or_hangs_makes_a_dead_letter,
-    a_job_that_cannot_be_decoded_blocks_nothing,
+    a_handler_that_panics_or_hangs_makes_a_dead_letter
 );
+on_every_redis!(a_job_that_cannot_be_decoded_blocks_nothing);
 
 async fn dead_letters_are_listed_in_pages(backend: &Backend) {
     let queue = builder(backend.store().await).max_attempts(2).build().unwrap();

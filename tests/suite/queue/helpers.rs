@@ -124,3 +124,20 @@ pub fn consumers(backend: &Backend) -> usize {
     command.arg("CONSUMERS").arg(key(backend, "ready")).arg("workers");
     backend.query::<Vec<redis::Value>>(&command).len()
 }
+
+pub const OTHER_WORKER: &str = "3600000-other";
+
+/// The entry id and the consumer of the first running job.
+pub fn holder(backend: &Backend) -> (String, String) {
+    let mut command = redis::cmd("XPENDING");
+    command.arg(key(backend, "ready")).arg("workers").arg("-").arg("+").arg(1);
+    let (id, consumer, ..) = backend.query::<Vec<(String, String, u64, u64)>>(&command).remove(0);
+    (id, consumer)
+}
+
+/// Moves the first running job to [`OTHER_WORKER`].
+pub fn give_away(backend: &Backend) {
+    let mut claim = redis::cmd("XCLAIM");
+    claim.arg(key(backend, "ready")).arg("workers").arg(OTHER_WORKER).arg(0).arg(holder(backend).0);
+    backend.query::<()>(&claim);
+}

@@ -11,16 +11,16 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
 use super::helpers::*;
-use crate::support::{Backend, eventually};
+use crate::support::{Backend, Kind, eventually};
 
-on_every_redis!(
+on_every_store!(
     a_typed_job_reaches_another_instance,
     a_worker_runs_no_more_jobs_than_its_concurrency,
     a_delayed_job_waits_and_holds_up_no_other,
     an_idle_worker_is_woken_for_each_job,
-    a_failed_job_is_retried_after_its_backoff,
-    a_job_in_a_newer_format_is_put_aside_unchanged,
+    a_failed_job_is_retried_after_its_backoff
 );
+on_every_redis!(a_job_in_a_newer_format_is_put_aside_unchanged);
 
 async fn a_typed_job_reaches_another_instance(backend: &Backend) {
     #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -39,8 +39,10 @@ async fn a_typed_job_reaches_another_instance(backend: &Backend) {
     let job = job.unwrap();
     assert!(!format!("{job:?}").contains("example.com"));
     assert_eq!((job.id, job.attempt, job.data), (id, 1, mail));
-    assert_eq!(backend.keys("*").len(), 4);
-    assert_eq!(backend.keys("queue:a%7Bb%7D%3Ac:*").len(), 4);
+    if backend.kind != Kind::Memory {
+        assert_eq!(backend.keys("*").len(), 4);
+        assert_eq!(backend.keys("queue:a%7Bb%7D%3Ac:*").len(), 4);
+    }
 }
 
 async fn a_worker_runs_no_more_jobs_than_its_concurrency(backend: &Backend) {

@@ -5,13 +5,12 @@ use std::time::Duration;
 use cloakroom::{ErrorKind, Store, queue::Queue};
 
 use super::helpers::*;
-use crate::support::{Backend, Kind};
+use crate::support::Backend;
 
 #[test]
 fn build_names_what_is_wrong() {
     let builder = || builder(Store::memory());
     for (builder, cause) in [
-        (builder(), "memory store"),
         (Queue::builder(Store::memory(), ""), "table"),
         (builder().concurrency(0), "concurrency"),
         (builder().max_attempts(0), "max_attempts"),
@@ -26,9 +25,10 @@ fn build_names_what_is_wrong() {
     }
 }
 
-#[tokio::test]
-async fn what_is_past_a_limit_is_refused_and_not_stored() {
-    let store = Backend::new(Kind::Standalone).store().await;
+on_every_store!(what_is_past_a_limit_is_refused_and_not_stored);
+
+async fn what_is_past_a_limit_is_refused_and_not_stored(backend: &Backend) {
+    let store = backend.store().await;
     let queue = Queue::<String>::builder(store, "mail").build().unwrap();
     let mut job = "a".repeat(1024 * 1024 - 2);
     queue.push(&job).await.unwrap();

@@ -5,5 +5,7 @@ mod dead_letters;
 mod faults;
 mod helpers;
 mod jobs;
+mod leases;
 mod limits;
 mod shutdown;
+mod timing;

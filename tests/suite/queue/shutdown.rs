@@ -5,11 +5,11 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use super::helpers::*;
-use crate::support::Backend;
+use crate::support::{Backend, Kind};
 
-on_every_redis!(
+on_every_store!(
     shutdown_finishes_running_jobs_and_takes_no_more,
-    a_job_that_outlasts_shutdown_is_handed_back_uncounted,
+    a_job_that_outlasts_shutdown_is_handed_back_uncounted
 );
 
 async fn shutdown_finishes_running_jobs_and_takes_no_more(backend: &Backend) {
@@ -30,7 +30,7 @@ async fn shutdown_finishes_running_jobs_and_takes_no_more(backend: &Backend) {
     worker.await.unwrap();
     let counts = queue.counts().await.unwrap();
     assert_eq!((counts.waiting, counts.running, seen.all().len()), (3, 0, 2));
-    assert_eq!(consumers(backend), 0);
+    assert!(backend.kind == Kind::Memory || consumers(backend) == 0);
 }
 
 async fn a_job_that_outlasts_shutdown_is_handed_back_uncounted(backend: &Backend) {

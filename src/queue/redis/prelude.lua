@@ -4,11 +4,16 @@
 -- before it is removed from the old one.
 
 local call, GROUP = redis.call, 'workers'
+-- The most jobs that one push drops, so that it stays quick however large the backlog is.
+local MAX_DROPPED = 100
 
--- Redis's time in milliseconds, with a fraction.
+-- The last argument is the caller's estimate of Redis's time (ms). The scripts do not list it.
+local estimated_time = tonumber(table.remove(ARGV))
+
+-- Redis's time in milliseconds. Some services deny TIME to scripts.
 local function now()
-  local time = call('TIME')
-  return time[1] * 1000 + time[2] / 1000
+  local time = redis.pcall('TIME')
+  return time.err and estimated_time or time[1] * 1000 + time[2] / 1000
 end
 
 -- Turns a list of alternating names and values into a table.

@@ -1,6 +1,6 @@
 -- Moves due jobs to the stream, a bounded amount at a time.
 --
--- KEYS  the stream; the delayed jobs; the dead letters; the bell
+-- KEYS  the stream; the delayed jobs; the dead letters; the wakeup stream
 -- ARGV  the longest wait (ms) to return
 --
 -- Returns the time (ms) until the next job is due: 0 if one is due already.

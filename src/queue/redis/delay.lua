@@ -1,0 +1,18 @@
+-- Adds a delayed job.
+--
+-- KEYS  the delayed jobs; then the wakeup stream, if the job is due before the workers' next poll
+-- ARGV  the delay (ms); the job; the most jobs that may be overdue, or ''
+--
+-- Returns how many of the longest overdue jobs it dropped.
+
+local delayed, wakeup, job, bound = KEYS[1], KEYS[2], ARGV[2], tonumber(ARGV[3])
+delay(delayed, job, ARGV[1])
+if wakeup and call('ZRANK', delayed, job) == 0 then
+  call('XADD', wakeup, 'MAXLEN', 1, '*', '', '')
+end
+
+local excess = bound and call('ZCOUNT', delayed, '-inf', string.format('%.0f', math.floor(now()))) - bound or 0
+if excess <= 0 then
+  return 0
+end
+return call('ZREMRANGEBYRANK', delayed, 0, math.min(excess, MAX_DROPPED) - 1)
