@@ -115,3 +115,24 @@ impl<T> fmt::Debug for QueueBuilder<T> {
             .finish_non_exhaustive()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::queue::Job;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_bound_drops_the_oldest_waiting_and_the_longest_overdue_jobs() {
+        let queue = Queue::builder(Store::memory(), "a").keep_at_most(2).build().unwrap();
+        for (job, seconds) in [0, 0, 0, 1, 2, 3, 100].into_iter().enumerate() {
+            queue.push_after(&job, Duration::from_secs(seconds)).await.unwrap();
+        }
+        tokio::time::advance(Duration::from_secs(10)).await;
+        queue.push_after(&7, Duration::from_secs(100)).await.unwrap();
+
+        let (sender, mut jobs) = tokio::sync::mpsc::unbounded_channel();
+        let handler = move |job: Job<usize>| std::future::ready(sender.send(job.data));
+        queue.work(handler, tokio::time::sleep(Duration::from_secs(1000))).await;
+        assert_eq!(Vec::from_iter(std::iter::from_fn(|| jobs.try_recv().ok())), [1, 2, 4, 5, 6, 7]);
+    }
+}

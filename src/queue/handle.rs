@@ -94,7 +94,7 @@ impl<T> Queue<T> {
             let message = format!("a delay of {delay:?} is longer than the limit of 100 years");
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }
-        let value = Value::encode(job, "the job")?;
+        let value = Value::encode_exact(job, "the job")?.0;
         let length = value.borrowed().json_len();
         if length > MAX_JOB_LEN {
             let message = format!(
@@ -133,7 +133,7 @@ impl<T> Queue<T> {
         shutdown: S,
     ) -> impl Future<Output = ()> + use<T, H, F, E, S>
     where
-        T: DeserializeOwned + 'static,
+        T: Serialize + DeserializeOwned + 'static,
         H: Fn(Job<T>) -> F + Send + Sync + 'static,
         F: Future<Output = Result<(), E>> + Send + 'static,
         E: fmt::Display + 'static,
@@ -181,14 +181,20 @@ impl<T> Queue<T> {
 }
 
 /// Decodes the job and runs the handler. The error is the reason for the failure.
-async fn attempt<T: DeserializeOwned, F: Future<Output = Result<(), E>>, E: fmt::Display>(
+async fn attempt<
+    T: Serialize + DeserializeOwned,
+    F: Future<Output = Result<(), E>>,
+    E: fmt::Display,
+>(
     handler: Arc<impl Fn(Job<T>) -> F>,
     stored: Bytes,
     max_attempts: u32,
 ) -> Result<(), String> {
     let started = Record::decode(&stored).and_then(|record| {
         let attempt = record.failures.saturating_add(1);
-        Ok(handler(Job { id: record.id, attempt, data: record.data()?, max_attempts }))
+        // A job with a field that this worker does not know is left to a newer one.
+        let data = record.value.decode_lossless("the job")?;
+        Ok(handler(Job { id: record.id, attempt, data, max_attempts }))
     });
     started.map_err(|error| error.to_string())?.await.map_err(|error| format!("{error:#}"))
 }

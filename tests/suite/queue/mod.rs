@@ -1,5 +1,6 @@
 //! The job queue.
 
+mod bound;
 mod crashes;
 mod dead_letters;
 mod faults;
@@ -9,3 +10,4 @@ mod leases;
 mod limits;
 mod shutdown;
 mod timing;
+mod values;
