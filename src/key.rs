@@ -1,6 +1,6 @@
 //! Keys of the form `type:table:condition`.
 
-use std::fmt;
+use std::{borrow::Cow, fmt};
 
 use bytes::Bytes;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -10,26 +10,33 @@ use smallvec::SmallVec;
 const ESCAPED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'@').remove(b'=').remove(b'+');
 
+/// The types of this crate's own keys. The last is for any that it comes to need.
+const OUR_KINDS: [&str; 9] =
+    ["admission", "bloom", "cache", "code", "limit", "lock", "queue", "session", "cloakroom"];
+
 /// A Redis key: `type:table:condition`, behind the store's namespace if it has one.
 ///
 /// Each part is percent-encoded, so different parts never give the same key, and no input can
-/// become a separator, a glob or a Cluster hash tag.
+/// become a separator, a glob or a Cluster hash tag. A type that cloakroom uses itself gets `app.`
+/// in front, so that your keys never collide with its own.
 ///
 /// ```
 /// use cloakroom::Key;
 ///
-/// assert_eq!(Key::new("cache", "orders", 42).as_str(), "cache:orders:42");
-/// assert_eq!(Key::new("cache", "users", "a:b*").as_str(), "cache:users:a%3Ab%2A");
+/// assert_eq!(Key::new("draft", "orders", 42).as_str(), "draft:orders:42");
+/// assert_eq!(Key::new("draft", "users", "a:b*").as_str(), "draft:users:a%3Ab%2A");
+/// assert_eq!(Key::new("cache", "orders", 42).as_str(), "app.cache:orders:42");
 /// ```
 ///
-/// [`Store::key`](crate::Store::key) makes a key inside a store's namespace.
+/// [`Store::key`](crate::Store::key) makes a key inside a store's namespace, and a
+/// [`Table`](crate::Table) keeps values under such keys.
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Key(Bytes);
 
 impl Key {
     /// Makes a key with no namespace.
     pub fn new(kind: &str, table: &str, condition: impl fmt::Display) -> Self {
-        Prefix::new(None, kind, table).key(&condition.to_string())
+        Prefix::new(None, &app_kind(kind), table).key(&condition.to_string())
     }
 
     /// The key as Redis sees it. It is always printable ASCII.
@@ -65,6 +72,15 @@ impl fmt::Debug for Key {
     }
 }
 
+/// The type under which the app's keys of `kind` are stored.
+pub(crate) fn app_kind(kind: &str) -> Cow<'_, str> {
+    // `app.cache` moves too, or it would meet the app's `cache`.
+    match OUR_KINDS.contains(&kind.trim_start_matches("app.")) {
+        true => format!("app.{kind}").into(),
+        false => kind.into(),
+    }
+}
+
 /// The `namespace:type:table:` that a family of keys shares, escaped once.
 #[derive(Clone, Debug)]
 pub(crate) struct Prefix(String);
@@ -85,6 +101,12 @@ impl Prefix {
         utf8_percent_encode(condition, ESCAPED)
             .for_each(|part| key.extend_from_slice(part.as_bytes()));
         Key(Bytes::from_owner(key))
+    }
+
+    /// A key that no condition gives, since a condition's `#` is escaped. `name` must be inert.
+    #[cfg(feature = "cache")]
+    pub(crate) fn reserved_key(&self, name: &str) -> Key {
+        Key(format!("{}#{name}", self.0).into())
     }
 
     /// A key in the Cluster hash slot that all such keys of this table share.
@@ -108,6 +130,14 @@ mod tests {
 
     proptest! {
         #![proptest_config(seeded())]
+
+        #[test]
+        fn an_apps_types_stay_apart_from_ours_and_from_each_other(
+            a in "(app\\.){0,2}(cache|draft)", b in "(app\\.){0,2}(cache|draft)",
+        ) {
+            prop_assert!(!OUR_KINDS.contains(&&*app_kind(&a)));
+            prop_assert_eq!(app_kind(&a) == app_kind(&b), a == b);
+        }
 
         /// A key that can be taken apart again cannot stand for two inputs.
         #[test]

@@ -1,1 +1,6 @@
-//! The app's own keys.
+//! The app's own keys: typed values with a time to live.
+
+mod handle;
+mod record;
+
+pub use self::handle::Table;
