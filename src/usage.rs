@@ -12,8 +12,18 @@ const SAMPLE: usize = 200;
 /// Another app's `user:42:name` would make a table of each user.
 const MAX_FOREIGN_TABLES: usize = 200;
 const MAX_TABLES: usize = 10_000;
-const OWN_TYPES: [&str; 8] =
-    ["admission", "bloom", "cache", "code", "limit", "lock", "queue", "session"];
+const OWN_TYPES: [&str; 10] = [
+    "admission",
+    "bloom",
+    "cache",
+    "code",
+    "code-block",
+    "code-mailbox",
+    "limit",
+    "lock",
+    "queue",
+    "session",
+];
 const OTHER: &[u8] = b"(other)";
 
 /// The keys of one `type:table`, as [`Store::usage`] reports them.

@@ -2,21 +2,38 @@
 
 use std::{error::Error as StdError, fmt, sync::Arc};
 
-use rand::distr::{Distribution, Uniform};
 use sha2::{Digest, Sha256};
 
 use super::{
-    Code, CodeError, CodesBuilder, Recipient, SealedCode, SenderError,
-    record::{Context, Entry, Judgement, Record, Situation},
+    Code, CodeError, CodesBuilder, LinkError, LinkToken, Recipient, SealedCode, SenderError,
+    destinations::Destinations,
+    link::Link,
+    purpose::Purpose,
+    record::{Context, NO_CONTEXT, Record, Source},
     records::Records,
     typed,
 };
-use crate::{Error, Result, Secret, Store, codec::Cipher, store::Durability};
+use crate::{Result, Secret, Store, codec::Cipher};
 
 /// Issues and verifies the codes of one purpose. Clones are cheap.
 ///
-/// A call that changes something makes two round trips, and one that is refused makes one.
-/// During a rotation it makes up to three for each secret.
+/// ```
+/// use cloakroom::{Secret, Store, code::{Codes, Recipient}};
+///
+/// # #[tokio::main] async fn main() -> Result<(), cloakroom::code::CodeError> {
+/// let secret = Secret::new(rand::random::<[u8; 32]>())?;
+/// let codes = Codes::builder(Store::memory(), "login", secret).build()?;
+///
+/// let ada = Recipient::parse("ada@example.com")?;
+/// let code = codes.issue(&ada).await?;
+/// codes.verify(&ada, code.as_str()).await?;
+/// assert!(codes.verify(&ada, code.as_str()).await.is_err());
+/// # Ok(()) }
+/// ```
+///
+/// A call that changes something makes two round trips, and one that is refused makes one. The
+/// cap of a mailbox or a block of numbers adds one, and so does each further secret. The store's
+/// timeout covers a whole call.
 #[derive(Clone)]
 pub struct Codes {
     shared: Arc<Shared>,
@@ -24,11 +41,11 @@ pub struct Codes {
 }
 
 struct Shared {
-    purpose: String,
-    records: Records,
-    /// `Uniform` rejects the draws that would favour some codes; `random_range` does not.
-    values: Uniform<u64>,
-    seals: Vec<Cipher>,
+    name: String,
+    purpose: Purpose,
+    /// Like `link_ciphers`, one for each secret, the current one first.
+    job_ciphers: Vec<Cipher>,
+    link_ciphers: Vec<Cipher>,
 }
 
 impl Codes {
@@ -37,17 +54,25 @@ impl Codes {
         CodesBuilder::new(store, purpose.into(), secret)
     }
 
-    pub(super) fn new(records: Records, purpose: String, secret: &Secret) -> Result<Self> {
-        let values = Uniform::try_from(records.policy.values())
-            .map_err(|error| Error::config(error.to_string()))?;
-        let seals = Cipher::ring(secret, &format!("code delivery {purpose}"))?;
-        let shared = Arc::new(Shared { purpose, records, values, seals });
-        Ok(Self { shared, context: Context::default() })
+    pub(super) fn new(
+        records: Records,
+        destinations: Destinations,
+        name: &str,
+        secret: &Secret,
+    ) -> Result<Self> {
+        let shared = Shared {
+            name: name.into(),
+            purpose: Purpose::new(records, destinations)?,
+            job_ciphers: Cipher::ring(secret, &format!("code delivery {name}"))?,
+            link_ciphers: Cipher::ring(secret, &format!("code link {name}"))?,
+        };
+        Ok(Self { shared: Arc::new(shared), context: NO_CONTEXT })
     }
 
     /// A handle whose codes verify only with the same `context`, such as a payment or a browser.
     ///
-    /// Each further call narrows the context. All contexts share the recipient's budgets.
+    /// Each further call narrows the context. Contexts share the recipient's budgets until they
+    /// have verified a code. From then on they have their own, which strangers cannot use up.
     #[must_use]
     pub fn with_context(&self, context: impl AsRef<[u8]>) -> Self {
         let digest = Sha256::new_with_prefix(self.context).chain_update(context).finalize();
@@ -56,32 +81,18 @@ impl Codes {
 
     /// Counts a send and gives the code to deliver. A resend usually repeats the live code.
     ///
-    /// It is refused during the cooldown, past the limit of sends, and while no guess would be
-    /// judged. If it is cancelled, the send may have been counted.
+    /// It is refused during the cooldown, past a limit of sends, while no guess would be judged,
+    /// and for a number that is sent no codes. After a store error or a cancellation it starts no
+    /// cooldown.
     pub async fn issue(&self, recipient: &Recipient) -> Result<Code, CodeError> {
-        let Shared { records, values, .. } = &*self.shared;
-        let send = rand::random();
-        let rule = |record: &mut Record, chosen: Option<Entry>, at: Situation<'_>| {
-            let draw = || values.sample(&mut rand::rng());
-            let entry = chosen.unwrap_or_else(|| record.choose(self.context, draw, at));
-            record.issue(entry, send, at).map(|()| Some(entry))
-        };
-        let entry = records.apply(recipient, Durability::Normal, None, rule).await?;
-        let Entry { value, expires, .. } = entry.expect("a secret has at least one key");
-        Ok(Code {
-            digits: typed::digits_of(value),
-            recipient: recipient.clone(),
-            send,
-            expires,
-            expires_in: records.policy.lifetime,
-        })
+        self.shared.purpose.issue(recipient, self.context).await
     }
 
     /// [Issues](Self::issue) a code and hands it to `sender`, whose result it returns.
     ///
     /// If `sender` fails, the send is [given back](Self::undelivered) and the error is
-    /// [`CodeError::Undelivered`]. A cancelled call keeps its cooldown, or hanging up would be a
-    /// way around it.
+    /// [`CodeError::Undelivered`]. A call that is cancelled while `sender` runs keeps its
+    /// cooldown, since the message may be out. Spawn the call to see it through a hang-up.
     pub async fn send<T, E, F>(
         &self,
         recipient: &Recipient,
@@ -107,38 +118,68 @@ impl Codes {
     /// The code stays live, since a message whose delivery timed out may still arrive. Calling
     /// this again, or after a later send, lifts no other cooldown.
     pub async fn undelivered(&self, code: &Code) -> Result<()> {
-        self.edit(&code.recipient, |record| record.refund(code.send)).await
+        self.shared.purpose.edit(&code.recipient, |record| record.mark_failed(code.send)).await
     }
 
     /// Spends the code if `typed` is right. Everything else is an `Err`.
     ///
-    /// The answer is given only once the spending or the wrong guess is stored, on the replicas
-    /// too. After a cancellation or a store error, either may have been.
+    /// The answer is given only once the use or the wrong guess is stored, on the replicas too.
+    /// After a store error or a cancellation a right code is not spent, so it can be tried again.
     pub async fn verify(&self, recipient: &Recipient, typed: &str) -> Result<(), CodeError> {
-        let records = &self.shared.records;
-        let digits = records.policy.digits;
-        let guess = typed::value_of(typed, digits).ok_or(CodeError::Malformed { digits })?;
-        let rule = |record: &mut Record, so_far: Judgement, at: Situation<'_>| {
-            Ok::<_, CodeError>(so_far.max(record.judge(self.context, guess, at)?))
-        };
-        match records.apply(recipient, Durability::Critical, Judgement::NoCode, rule).await? {
-            Judgement::Right => Ok(()),
-            Judgement::Wrong { guesses_left } => Err(CodeError::Wrong { guesses_left }),
-            Judgement::NoCode => Err(CodeError::Expired),
+        let digits = self.shared.purpose.records.policy.digits;
+        let value = typed::value_of(typed, digits).ok_or(CodeError::Malformed { digits })?;
+        self.shared.purpose.spend(recipient, self.context, value, Source::Typed).await
+    }
+
+    /// The token of a link that stands for `code`. Using either spends both. It makes no round trip.
+    pub fn link(&self, code: &Code) -> Result<LinkToken> {
+        LinkToken::new(code, &self.shared.link_ciphers[0])
+    }
+
+    /// Tells whom a link is for, and spends nothing. Call it on the link's `GET`, which mail
+    /// scanners make too, and show a button that posts to [`verify_link`](Self::verify_link).
+    ///
+    /// It makes no round trip, so it cannot tell that a link was used. Sign no one in on it.
+    pub fn peek_link(&self, token: &str) -> Result<Recipient, CodeError> {
+        Ok(self.open_link(token)?.recipient)
+    }
+
+    /// Spends a link as [`verify`](Self::verify) spends a code, and tells whom it was sent to.
+    ///
+    /// A link cannot be guessed, so it costs no guess and works during a lock-out.
+    pub async fn verify_link(&self, token: &str) -> Result<Recipient, CodeError> {
+        let Link { recipient, context, value, .. } = self.open_link(token)?;
+        match self.shared.purpose.spend(&recipient, context, value, Source::Link).await {
+            Err(CodeError::Expired) => Err(LinkError::Expired.into()),
+            spent => spent.map(|()| recipient),
         }
     }
 
-    /// Ends a recipient's lock-out and cooldown and refills both budgets, for an operator.
+    /// Ends the recipient's live codes and links in every context, as after a password reset.
+    ///
+    /// Budgets stay as they are. It is safe to call again after an error or a cancellation.
+    pub async fn cancel(&self, recipient: &Recipient) -> Result<()> {
+        self.shared.purpose.cancel(recipient).await
+    }
+
+    /// For an operator: ends a recipient's lock-outs and cooldowns and refills all its budgets,
+    /// that of its mailbox or block of numbers included.
     ///
     /// Live codes stay live and spent ones spent. It is safe to call again after an error or a
     /// cancellation.
     pub async fn unlock(&self, recipient: &Recipient) -> Result<()> {
-        self.edit(recipient, Record::unlock).await
+        self.shared.purpose.edit(recipient, Record::unlock).await
+    }
+
+    /// Whether anything is stored for the recipient. With a wrong purpose or secret nothing is.
+    #[cfg(feature = "cli")]
+    pub async fn knows(&self, recipient: &Recipient) -> Result<bool> {
+        self.shared.purpose.knows(recipient).await
     }
 
     /// Encrypts `code` and its recipient for a job queue. It makes no round trip.
     pub fn seal(&self, code: &Code) -> Result<SealedCode> {
-        SealedCode::new(code, &self.shared.seals)
+        SealedCode::new(code, &self.shared.job_ciphers)
     }
 
     /// Opens what was [sealed](Self::seal) for the same purpose. It makes no round trip.
@@ -146,24 +187,25 @@ impl Codes {
     /// It gives [`CodeError::Expired`] when the code is too old to be worth delivering, and
     /// [`CodeError::Store`] if it was altered or made with an unknown secret.
     pub fn open(&self, sealed: &SealedCode) -> Result<Code, CodeError> {
-        let code = sealed.open(&self.shared.seals, self.shared.records.store.now())?;
+        let code =
+            sealed.open(&self.shared.job_ciphers, self.shared.purpose.records.store.now())?;
         if code.expires_in.is_zero() { Err(CodeError::Expired) } else { Ok(code) }
     }
 
-    async fn edit(&self, to: &Recipient, edit: impl Fn(&mut Record)) -> Result<()> {
-        let rule = |record: &mut Record, (), _: Situation<'_>| {
-            edit(record);
-            Ok(())
-        };
-        self.shared.records.apply(to, Durability::Normal, (), rule).await
+    fn open_link(&self, token: &str) -> Result<Link, LinkError> {
+        let link = Link::open(token, &self.shared.link_ciphers).ok_or(LinkError::Damaged)?;
+        if link.expires <= self.shared.purpose.records.store.now() {
+            return Err(LinkError::Expired);
+        }
+        if link.context == self.context { Ok(link) } else { Err(LinkError::OtherContext) }
     }
 }
 
 impl fmt::Debug for Codes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Codes")
-            .field("purpose", &self.shared.purpose)
-            .field("policy", &self.shared.records.policy)
+            .field("purpose", &self.shared.name)
+            .field("policy", &self.shared.purpose.records.policy)
             .finish_non_exhaustive()
     }
 }

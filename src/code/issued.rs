@@ -6,7 +6,10 @@ use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
-use super::{Recipient, budget::SendId};
+use super::{
+    Recipient,
+    record::{Context, SendId},
+};
 use crate::{
     Error, ErrorKind, Result,
     clock::Timestamp,
@@ -19,6 +22,7 @@ use crate::{
 pub struct Code {
     pub(super) digits: Zeroizing<String>,
     pub(super) recipient: Recipient,
+    pub(super) context: Context,
     pub(super) send: SendId,
     pub(super) expires: Timestamp,
     pub(super) expires_in: Duration,
@@ -40,12 +44,14 @@ impl Code {
         self.expires_in
     }
 
-    /// `send id (4) | expires (6) | digits | address`, the last two behind their lengths.
+    /// `send id (4) | expires (6) | digits | address | context (16)`, the texts behind their
+    /// lengths. The first release wrote no context, and ignores it.
     fn encode(&self) -> Zeroizing<Vec<u8>> {
         let mut out = Zeroizing::new(self.send.to_vec());
         out.time(self.expires);
         out.bytes(self.digits.as_bytes());
         out.bytes(self.recipient.as_str().as_bytes());
+        out.extend(self.context);
         out
     }
 
@@ -54,7 +60,8 @@ impl Code {
         let (send, expires) = (reader.array()?, reader.time()?);
         let digits = reader.text()?.to_owned().into();
         let recipient = Recipient(reader.text()?.into());
-        Some(Self { digits, recipient, send, expires, expires_in: expires.since(now) })
+        let context = reader.array().unwrap_or_default();
+        Some(Self { digits, recipient, context, send, expires, expires_in: expires.since(now) })
     }
 }
 
@@ -67,7 +74,7 @@ impl fmt::Debug for Code {
 /// A [`Code`] and its recipient, encrypted so that a job queue can carry them.
 ///
 /// [`Codes::seal`](super::Codes::seal) makes one, and [`Codes::open`](super::Codes::open) opens it.
-/// It serializes as a string.
+/// It serializes as a string. For a link in a message, use a [`LinkToken`](super::LinkToken).
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct SealedCode(String);
@@ -89,7 +96,7 @@ impl SealedCode {
             }
         }
         Err(Error::new(
-            ErrorKind::Value,
+            ErrorKind::InvalidInput,
             "the sealed code is damaged, or was made for another purpose or secret",
         ))
     }

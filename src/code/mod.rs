@@ -1,13 +1,14 @@
 #![doc = include_str!("../../docs/codes.md")]
 
-mod budget;
 mod builder;
+mod claim;
 mod codes;
-mod email;
+mod destinations;
 mod error;
 mod issued;
-mod phone;
+mod link;
 mod policy;
+mod purpose;
 mod recipient;
 mod record;
 mod records;
@@ -19,5 +20,6 @@ pub use self::{
     codes::Codes,
     error::{CodeError, SenderError},
     issued::{Code, SealedCode},
+    link::{LinkError, LinkToken},
     recipient::{Channel, Recipient, RecipientError},
 };

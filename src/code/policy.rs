@@ -8,9 +8,12 @@ use crate::{
 };
 
 const MINUTE: Duration = Duration::from_secs(60);
+pub(super) const HOUR: Duration = Duration::from_secs(60 * 60);
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 /// Each guess and send in a window is stored, so the counts bound the size of a record.
 const MAX_COUNT: u32 = 10_000;
+/// Sends whose code was verified may be this many times as many as `max_sends`.
+const VERIFIED_FACTOR: u32 = 10;
 
 #[derive(Clone, Debug)]
 pub(super) struct Policy {
@@ -24,6 +27,8 @@ pub(super) struct Policy {
     pub(super) budgets_per_lock_out: u32,
     pub(super) first_lock_out: Duration,
     pub(super) forget_after: Duration,
+    pub(super) trust_for: Duration,
+    pub(super) repeat_within: Duration,
 }
 
 impl Default for Policy {
@@ -39,6 +44,8 @@ impl Default for Policy {
             budgets_per_lock_out: 3,
             first_lock_out: DAY,
             forget_after: 30 * DAY,
+            trust_for: 90 * DAY,
+            repeat_within: Duration::ZERO,
         }
     }
 }
@@ -49,6 +56,18 @@ impl Policy {
     pub(super) fn values(&self) -> Range<u64> {
         let count = 10_u64.pow(self.digits);
         count..2 * count
+    }
+
+    pub(super) fn max_verified_sends(&self) -> u32 {
+        (self.max_sends * VERIFIED_FACTOR).min(MAX_COUNT)
+    }
+
+    /// The policy of a record that only counts the sends to a mailbox or a block of numbers.
+    pub(super) fn for_group(setting: &str, (count, window): (u32, Duration)) -> Result<Self> {
+        settings::within(setting, count, 1..=MAX_COUNT)?;
+        settings::within(&format!("the window of {setting}"), window, Duration::from_millis(1)..)?;
+        let resend_after = Duration::ZERO;
+        Ok(Self { max_sends: count, send_window: window, resend_after, ..Self::default() })
     }
 
     pub(super) fn check(&self) -> Result<()> {
@@ -65,6 +84,7 @@ impl Policy {
         }
         for ((inner, short), (outer, long)) in [
             (("resend_after", self.resend_after), send_window),
+            (("accept_repeats", self.repeat_within), ("lifetime", self.lifetime)),
             (guess_window, forget_after),
             (lock_out, forget_after),
         ] {

@@ -3,7 +3,7 @@
 use axum_core::response::{IntoResponse, Response};
 use http::StatusCode;
 
-use crate::code::{CodeError, RecipientError};
+use super::{CodeError, RecipientError};
 use crate::response::retry_after;
 
 /// The body is the error's message, and a 429 carries `Retry-After`.
@@ -15,9 +15,11 @@ impl IntoResponse for CodeError {
                 tracing::error!("the sender could not deliver a code");
                 StatusCode::BAD_GATEWAY
             }
-            Self::Wrong { .. } | Self::Expired | Self::Malformed { .. } | Self::Recipient(_) => {
-                StatusCode::UNPROCESSABLE_ENTITY
-            }
+            Self::Wrong { .. }
+            | Self::Expired
+            | Self::Malformed { .. }
+            | Self::Recipient(_)
+            | Self::Link(_) => StatusCode::UNPROCESSABLE_ENTITY,
             Self::TooManyGuesses { .. }
             | Self::LockedOut { .. }
             | Self::TooSoon { .. }

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use proptest::{collection::vec, prelude::*};
 
-use super::{rules::MAX_CODES, *};
+use super::{budgets::MAX_TRUSTED, entry::State, rules::MAX_CODES, *};
 use crate::{
     clock::Timestamp,
     code::{CodeError, policy::Policy},
@@ -26,7 +26,7 @@ impl World {
     fn wait(&mut self, time: Duration) {
         self.now = self.now + time;
         let expired = self.record.deadline(&self.policy) <= self.now;
-        self.record = Record::decode(&self.record.encode()).unwrap();
+        self.record = Format::V2.decode(&Format::encode(&self.record)).unwrap();
         self.record.prune(&self.policy, self.now);
         assert_eq!(expired, self.record == Record::default());
     }
@@ -40,7 +40,7 @@ impl World {
 
     fn judge(&mut self, context: u16, guess: u64) -> Result<Judgement, CodeError> {
         let at = Situation { policy: &self.policy, now: self.now, copies: &[] };
-        self.record.judge(hash(context), guess, at)
+        judge(&mut self.record, context, guess, at)
     }
 
     /// Makes one wrong guess as early as the rules allow.
@@ -56,21 +56,98 @@ impl World {
     }
 }
 
+/// Judges a typed code, and settles it if it is right.
+fn judge(
+    record: &mut Record,
+    context: u16,
+    value: u64,
+    at: Situation<'_>,
+) -> Result<Judgement, CodeError> {
+    let judgement = record.judge(&guess(context, value), at).map_err(|refusal| match refusal {
+        Refusal::Final(error) => error,
+        Refusal::Claimed => panic!("every claim was settled"),
+    });
+    let claimed = |code: &Entry| matches!(code.state, State::Claimed { .. });
+    record.settle(&record.codes.iter().copied().filter(claimed).collect::<Vec<_>>());
+    judgement
+}
+
+fn guess(context: u16, value: u64) -> Guess {
+    let (context, never) = (hash(context), Timestamp::default());
+    let (source, claim) = (Source::Typed, *b"claim id");
+    Guess { context, value, source, claim, abandoned_before: never, exempt_until: never }
+}
+
 fn hash(context: u16) -> Context {
     u128::from(context).to_be_bytes()
 }
 
 #[test]
-fn version_1_is_pinned() {
-    let mut world = World { now: Timestamp::from_millis(256), ..World::default() };
-    world.issue(7).unwrap();
-    world.judge(7, WRONG).unwrap();
+fn version_1_opens_with_its_code_and_budgets() {
     let bytes = b"\x01\0\0\0\0\0\0\0\0\x9a\x7e\xc9\0\x01\0\0\0\0\x01\0\
         \x01\0\0\0\x01\0\0\0\0\x01\0\0\
         \x01\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\x07\0\0\0\0\0\x0f\x42\x41\0\0\0\0\x01\0\0\0\0\x04\x94\xe0\0";
-    assert_eq!(world.record.encode(), bytes);
-    assert!(Record::decode(bytes) == Some(world.record));
-    assert!((0..bytes.len()).all(|length| Record::decode(&bytes[..length]).is_none()));
+    let record = Format::V1.decode(bytes).unwrap();
+    let mut world = World { record, now: Timestamp::from_millis(256), ..World::default() };
+    assert!(matches!(world.issue(8), Err(CodeError::TooSoon { .. })));
+    assert_eq!(world.judge(7, WRONG).unwrap(), Judgement::Wrong { guesses_left: 3 });
+    assert_eq!(world.judge(7, 1_000_001).unwrap(), Judgement::Right);
+    assert!((0..bytes.len()).all(|length| Format::V1.decode(&bytes[..length]).is_none()));
+}
+
+#[test]
+fn version_2_is_pinned() {
+    let mut world = World { now: Timestamp::from_millis(256), ..World::default() };
+    let code = world.issue(7).unwrap();
+    let at = Situation { policy: &world.policy, now: world.now, copies: &[] };
+    let guess = Guess { exempt_until: Timestamp::from_millis(512), ..guess(7, code) };
+    world.record.judge(&guess, at).unwrap();
+
+    let (context, now, no_guesses) = (&hash(7)[..], &b"\0\0\0\0\x01\0"[..], &[0; 14][..]);
+    let sends = [b"\x01\0\0\0\x01", now, b"\x02", context].concat();
+    let value = b"\0\0\0\0\0\x0f\x42\x41";
+    let codes =
+        [b"\x01", context, value, now, b"\0\0\0\x04\x94\xe0\x03", now, b"claim id"].concat();
+    let trusted = [b"\x01", context, b"\0\x01\xcf\x7c\x59\0", no_guesses].concat();
+    let bytes = [no_guesses, &sends, &codes, &trusted, b"\0\0\0\0\x02\0"].concat();
+    assert_eq!(Format::encode(&world.record), bytes);
+    assert!(Format::V2.decode(&bytes) == Some(world.record));
+    assert!((0..bytes.len()).all(|length| Format::V2.decode(&bytes[..length]).is_none()));
+}
+
+#[test]
+fn daily_sign_ins_from_a_trusted_context_give_a_stranger_no_more_guesses() {
+    let guesses_if = |owner_signs_in: &dyn Fn(&mut World)| {
+        let (mut world, mut guesses) = (World::default(), 0);
+        for _ in 0..365 {
+            owner_signs_in(&mut world);
+            for _ in 0..14 {
+                let _ = world.issue(0);
+                guesses +=
+                    usize::from(matches!(world.judge(0, WRONG), Ok(Judgement::Wrong { .. })));
+                world.wait(DAY / 14);
+            }
+        }
+        guesses
+    };
+    let sign_in = |world: &mut World| {
+        let code = world.issue(1).unwrap();
+        assert_eq!(world.judge(1, code).unwrap(), Judgement::Right);
+    };
+    assert_eq!(guesses_if(&sign_in), guesses_if(&|_| ()));
+}
+
+#[test]
+fn fresh_trusted_contexts_do_not_multiply_the_sends() {
+    let policy = Policy { resend_after: Duration::ZERO, ..Policy::default() };
+    let mut world = World { policy, ..World::default() };
+    for context in 1..500 {
+        let Ok(code) = world.issue(context) else { continue };
+        world.judge(context, code).unwrap();
+        while world.issue(context).is_ok() {}
+    }
+    assert_eq!(world.record.budgets.trusted.len(), MAX_TRUSTED);
+    assert!(world.record.sends.0.len() <= 100 + 11 * 10, "{}", world.record.sends.0.len());
 }
 
 /// The attacker guesses in bursts, and between them waits until the last one is forgotten.
@@ -83,7 +160,7 @@ fn a_year_of_patient_guessing_gets_fewer_than_660_guesses() {
             world.guess_wrong();
             let in_time = world.now < end;
             if count.is_multiple_of(burst) {
-                world.wait(world.record.guesses.forget_at.since(world.now));
+                world.wait(world.record.budgets.shared.forget_at.since(world.now));
             }
             in_time
         };
@@ -135,12 +212,12 @@ fn a_spent_code_outlasts_a_copy_that_a_resend_extended() {
     world.wait(Duration::from_secs(299));
     assert_eq!(world.issue(0).unwrap(), code);
     let at = Situation { policy: &world.policy, now: world.now, copies: &[] };
-    assert_eq!(shared.judge(hash(0), code, at).unwrap(), Judgement::Right);
+    assert_eq!(judge(&mut shared, 0, code, at).unwrap(), Judgement::Right);
 
     world.wait(Duration::from_secs(299));
     shared.prune(&world.policy, world.now);
     let at = Situation { policy: &world.policy, now: world.now, copies: &[shared] };
-    assert!(matches!(world.record.judge(hash(0), code, at), Err(CodeError::Expired)));
+    assert!(matches!(judge(&mut world.record, 0, code, at), Err(CodeError::Expired)));
 }
 
 proptest! {
@@ -152,10 +229,12 @@ proptest! {
         steps in vec((0..8, 0..2_u16, prop_oneof![9 => 0..100_u64, 1 => 0..9_000_u64]), 0..200),
     ) {
         let mut world = World::default();
-        let (mut messages, mut sends, mut wrong, mut spent) = (vec![], vec![], vec![], vec![]);
+        let (mut messages, mut spent, mut is_trusted) = (vec![], vec![], false);
+        // Context 0 is no context. Context 1 shares its budgets until it has verified a code.
+        let (mut sends, mut wrong) = (vec![], [vec![], vec![]]);
         for (action, context, seconds) in steps {
             world.wait(Duration::from_secs(seconds));
-            let now = world.now;
+            let (now, budget) = (world.now, usize::from(is_trusted && context == 1));
             let within = |times: &[Timestamp], seconds| {
                 times.iter().filter(|&&time| now.since(time).as_secs() < seconds).count()
             };
@@ -163,33 +242,45 @@ proptest! {
                 0..3 => if let Ok(code) = world.issue(context) {
                     messages.push((context, code, now));
                     if action == 0 {
-                        world.record.refund(world.drawn.to_be_bytes());
+                        world.record.mark_failed(world.drawn.to_be_bytes());
                     } else {
-                        sends.push(now);
+                        sends.push((context, now));
                     }
                 },
                 3..7 => if let Ok(Judgement::Wrong { .. }) = world.judge(context, WRONG) {
-                    wrong.push(now);
+                    wrong[budget].push(now);
                 },
                 _ => if let Some(&(_, code, _)) = messages.iter().rev().find(|m| m.0 == context)
                     && let Ok(Judgement::Right) = world.judge(context, code)
                 {
                     prop_assert!(!spent.contains(&code));
                     spent.extend(messages.iter().filter(|m| m.0 == context).map(|m| m.1));
-                    wrong.clear();
+                    wrong[budget].clear();
+                    sends.retain(|&(asker, time)| asker != context || now.since(time).as_secs() >= 600);
+                    is_trusted |= context == 1;
                 },
             }
-            prop_assert!(within(&wrong, 900) <= 5 && within(&wrong, 86_400) <= 15);
-            prop_assert!(within(&sends, 60) <= 1 && within(&sends, 86_400) <= 10);
-            prop_assert!(world.record.encode().len() <= 1_006);
+            prop_assert!(within(&wrong[budget], 900) <= 5 && within(&wrong[budget], 86_400) <= 15);
+            let own = sends.iter().filter(|send| !is_trusted || send.0 == context);
+            let own: Vec<_> = own.map(|send| send.1).collect();
+            prop_assert!(within(&own, 60) <= 1 && within(&own, 86_400) <= 10);
 
-            let live: Vec<_> = world.record.codes.iter().filter(|code| !code.spent).collect();
+            let live: Vec<_> = world.record.codes.iter().filter(|code| code.is_live(now)).collect();
             prop_assert!(live.iter().filter(|code| code.context == hash(context)).count() <= 2);
             prop_assert!(live.iter().all(|code| now.since(code.born).as_secs() < 600));
             for (_, code, _) in &messages {
                 let fresh = messages.iter().any(|m| m.1 == *code && within(&[m.2], 300) == 1);
                 let is_live = live.iter().any(|entry| entry.value == *code);
                 prop_assert_eq!(is_live, fresh && !spent.contains(code));
+            }
+        }
+    }
+
+    #[test]
+    fn no_bytes_make_the_reader_panic(bytes in vec(prop_oneof![0..4_u8, any::<u8>()], 0..120)) {
+        for format in [Format::V1, Format::V2] {
+            if let Some(record) = format.decode(&bytes) {
+                prop_assert!(Format::V2.decode(&Format::encode(&record)) == Some(record));
             }
         }
     }

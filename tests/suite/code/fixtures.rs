@@ -36,6 +36,17 @@ pub async fn instance(backend: &Backend, secret: Secret) -> Codes {
     builder.digits(10).resend_after(Duration::ZERO).build().unwrap()
 }
 
+pub fn to(address: &str) -> Recipient {
+    Recipient::parse(address).unwrap()
+}
+
+/// Asks for a code and enters it.
+pub async fn sign_in(codes: &Codes, to: &Recipient) -> Code {
+    let code = codes.issue(to).await.unwrap();
+    codes.verify(to, code.as_str()).await.unwrap();
+    code
+}
+
 /// A guess that differs from `code` in its last digit.
 pub fn wrong(code: &Code) -> String {
     let (start, last) = code.as_str().split_at(code.as_str().len() - 1);

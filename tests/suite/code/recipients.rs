@@ -8,7 +8,7 @@ use proptest::{
 
 #[test]
 fn spellings_of_one_address_are_one_recipient() {
-    let cases: [(&str, &[&str]); 9] = [
+    let cases: [(&str, &[&str]); 15] = [
         (
             "ada@example.com",
             &[" ADA@Example.com.\n", "<ada@example.com>", "MailTo:ada@example.com"],
@@ -19,7 +19,13 @@ fn spellings_of_one_address_are_one_recipient() {
         ("+14155552671", &["\u{202d}+1 (415) 555‑2671\u{202c}", "＋１４１５５５５２６７１"]),
         ("+201001234567", &["+٢٠ ٠١٠٠ ١٢٣ ٤٥٦٧"]),
         ("+390212345678", &["+39 (0)2 1234 5678"]),
-        ("+522221234567", &["+52 1 222 123 4567", "+52 01 222 123 4567", "+52 0 222 123 4567"]),
+        ("+522221234567", &["+52 222 123 4567"]),
+        ("+22605123456", &["+226 05 12 34 56"]),
+        ("+992001234567", &["+992 00 123 4567"]),
+        ("+36201234567", &["+36 06 20 123 4567", "+36 (06) 20/123-4567"]),
+        ("+5491123456789", &["+54 11 15 2345 6789", "+54 011 15 2345-6789", "+54 9 11 2345 6789"]),
+        ("+78121234567", &["+7 (812) 123-45-67", "+7 8 812 123 45 67"]),
+        ("+5511961234567", &["+55 (11) 96123-4567", "+55 0 21 11 96123-4567"]),
         ("+79123456789", &["+7 8 912 345-67-89"]),
     ];
     for (address, spellings) in cases {
@@ -58,6 +64,8 @@ fn a_refusal_names_the_cause() {
         ("(415) 555-2671", NoRegion),
         ("+", Number),
         ("+0123456789", Number),
+        ("+999 1234 5678", Number),
+        ("+52 1 222 123 4567", Number),
         ("+1 415 555 267", Number),
         ("+1 1 061 299 0456", Number),
         ("+7 8 039 861 2331", Number),
@@ -77,7 +85,6 @@ fn deserializing_parses() {
     assert!(serde_json::from_str::<Recipient>(r#""ada""#).is_err());
 }
 
-#[cfg(feature = "phone")]
 #[test]
 fn national_forms_are_read_by_region() {
     for (text, region, number) in [
@@ -98,7 +105,9 @@ fn national_forms_are_read_by_region() {
     }
     assert_eq!(Recipient::parse_in("49 151 23456789", "DE"), Err(Ambiguous));
     assert_eq!(Recipient::parse_in("555 2671", "US"), Err(Number));
-    assert_eq!(Recipient::parse_in("020 7946 0958", "UK"), Err(UnknownRegion));
+    for region in ["UK", "001", ""] {
+        assert_eq!(Recipient::parse_in("020 7946 0958", region), Err(UnknownRegion));
+    }
 }
 
 proptest! {

@@ -57,8 +57,9 @@ async fn a_wrong_code_and_no_code_get_the_same_reply() {
 async fn debug_shows_no_code_or_address() {
     let codes = in_memory();
     let code = codes.issue(&ada()).await.unwrap();
-    let shown = format!("{:?}", (&code, codes.seal(&code).unwrap(), ada()));
-    assert_eq!(shown, "(Code(..), SealedCode(..), Recipient(..))");
+    let shown =
+        format!("{:?}", (&code, codes.seal(&code).unwrap(), codes.link(&code).unwrap(), ada()));
+    assert_eq!(shown, "(Code(..), SealedCode(..), LinkToken(..), Recipient(..))");
 }
 
 #[test]
@@ -74,6 +75,10 @@ fn bad_settings_fail_in_build_and_name_the_fix() {
         (good.clone().max_sends(0, DAY), "max_sends"),
         (good.clone().lock_out(0, DAY), "lock_out"),
         (good.clone().resend_after(2 * DAY), "raise the window of max_sends"),
+        (good.clone().accept_repeats(DAY), "raise lifetime"),
+        (good.clone().max_sends_per_mailbox(0, DAY), "max_sends_per_mailbox"),
+        (good.clone().max_sends_per_block(1, Duration::ZERO), "max_sends_per_block"),
+        (good.clone().allowed_countries(["US", "UK"]), "ISO 3166"),
         (good.forget_after(DAY / 2), "raise forget_after"),
     ] {
         let message = bad.build().unwrap_err().to_string();

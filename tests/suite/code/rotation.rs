@@ -9,6 +9,7 @@ on_every_store!(
     a_code_from_any_stage_works_once_at_any_other,
     racing_stages_share_one_use_and_one_budget,
     no_stage_refills_a_budget,
+    trust_moves_to_the_new_secret,
     a_code_spent_under_one_secret_is_not_sent_again,
 );
 
@@ -72,6 +73,14 @@ async fn no_stage_refills_a_budget(backend: &Backend) {
         sent += usize::from(codes.issue(&to).await.is_ok());
     }
     assert_eq!(sent, 10);
+}
+
+async fn trust_moves_to_the_new_secret(backend: &Backend) {
+    let [old, both, _, new] = stages(backend).await;
+    sign_in(&old.with_context("hers"), &ada()).await;
+    exhaust(&both, &both.issue(&ada()).await.unwrap()).await;
+    refused!(new.issue(&ada()).await, TooManyGuesses { .. });
+    sign_in(&new.with_context("hers"), &ada()).await;
 }
 
 async fn a_code_spent_under_one_secret_is_not_sent_again(backend: &Backend) {

@@ -19,6 +19,7 @@ async fn without_a_code_no_key_is_created(backend: &Backend) {
     let codes = instance(backend, secret(1).also_accept(secret(2))).await;
     refused!(codes.verify(&ada(), "0123456789").await, Expired);
     codes.unlock(&ada()).await.unwrap();
+    codes.cancel(&ada()).await.unwrap();
     assert_eq!(backend.keys("*"), [""; 0]);
 }
 
@@ -38,6 +39,10 @@ async fn the_record_hides_code_and_address_and_expires(backend: &Backend) {
     assert_eq!(hours(), 30.0 * 24.0);
     codes.verify(&ada(), code.as_str()).await.unwrap();
     assert_eq!(hours(), 24.0);
+
+    let browser = codes.with_context("browser");
+    sign_in(&browser, &ada()).await;
+    assert_eq!(hours(), 90.0 * 24.0);
 }
 
 async fn a_newer_record_is_left_alone_and_a_corrupt_one_replaced(backend: &Backend) {
@@ -47,12 +52,12 @@ async fn a_newer_record_is_left_alone_and_a_corrupt_one_replaced(backend: &Backe
     let overwrite = |bytes: &[u8]| backend.query::<()>(cmd("SETRANGE").arg((&key, PAYLOAD, bytes)));
     let stored = || backend.query::<Vec<u8>>(cmd("GET").arg(&key));
 
-    overwrite(b"\x02");
+    overwrite(b"\x03");
     let before = stored();
     let Err(CodeError::Store(error)) = codes.issue(&ada()).await else { panic!() };
     assert_eq!((error.kind(), stored()), (ErrorKind::NewerFormat, before));
 
-    overwrite(b"\x01not the nonce");
+    overwrite(b"\x02\x01not the nonce");
     refused!(codes.verify(&ada(), code.as_str()).await, Expired);
     let code = codes.issue(&ada()).await.unwrap();
     codes.verify(&ada(), code.as_str()).await.unwrap();

@@ -2,7 +2,10 @@
 
 use std::collections::HashSet;
 
-use cloakroom::code::{Codes, Recipient};
+use cloakroom::{
+    Store,
+    code::{Codes, Recipient},
+};
 
 use super::fixtures::*;
 use crate::support::Backend;
@@ -14,6 +17,8 @@ on_every_store!(
     a_code_is_bound_to_purpose_recipient_and_context,
     other_contexts_share_the_budgets_but_displace_no_code,
     unlock_refills_budgets_and_revives_no_code,
+    cancel_ends_the_codes_and_links_of_every_context,
+    with_repeats_fifty_right_answers_from_one_context_all_succeed,
 );
 
 async fn pair(backend: &Backend) -> [Codes; 2] {
@@ -84,6 +89,61 @@ async fn unlock_refills_budgets_and_revives_no_code(backend: &Backend) {
     codes.verify(&ada(), code.as_str()).await.unwrap();
     codes.unlock(&ada()).await.unwrap();
     refused!(codes.verify(&ada(), code.as_str()).await, Expired);
+}
+
+async fn cancel_ends_the_codes_and_links_of_every_context(backend: &Backend) {
+    let [codes, other] = pair(backend).await;
+    let bob = codes.issue(&to("bob@example.com")).await.unwrap();
+    let mut sent = Vec::new();
+    for codes in [codes.clone(), codes.with_context("browser")] {
+        sent.push((codes.issue(&ada()).await.unwrap(), codes));
+    }
+    other.cancel(&ada()).await.unwrap();
+    for (code, codes) in sent {
+        refused!(codes.verify(&ada(), code.as_str()).await, Expired);
+        refused!(codes.verify_link(codes.link(&code).unwrap().as_str()).await, Link(_));
+        assert_ne!(sign_in(&codes, &ada()).await.as_str(), code.as_str());
+    }
+    codes.verify(bob.recipient(), bob.as_str()).await.unwrap();
+}
+
+async fn with_repeats_fifty_right_answers_from_one_context_all_succeed(backend: &Backend) {
+    let instances = [backend.store().await, backend.store().await]
+        .map(|store| builder(store).accept_repeats(MINUTE).build().unwrap().with_context("tab"));
+    let code = instances[0].issue(&ada()).await.unwrap();
+    assert_eq!(race_guess(&instances, &ada(), code.as_str()).await, (50, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_repeat_needs_the_setting_the_context_and_the_window() {
+    let by_default = in_memory().with_context("tab");
+    let code = sign_in(&by_default, &ada()).await;
+    refused!(by_default.verify(&ada(), code.as_str()).await, Expired);
+
+    let codes = builder(Store::memory()).accept_repeats(MINUTE).build().unwrap();
+    let code = sign_in(&codes, &ada()).await;
+    refused!(codes.verify(&ada(), code.as_str()).await, Expired);
+
+    let tab = codes.with_context("tab");
+    let code = sign_in(&tab, &ada()).await;
+    refused!(codes.with_context("other").verify(&ada(), code.as_str()).await, Expired);
+    for works in [true, false] {
+        tokio::time::advance(MINUTE / 2).await;
+        assert_eq!(tab.verify(&ada(), code.as_str()).await.is_ok(), works);
+    }
+
+    let code = sign_in(&tab, &ada()).await;
+    codes.cancel(&ada()).await.unwrap();
+    refused!(tab.verify(&ada(), code.as_str()).await, Expired);
+}
+
+#[tokio::test]
+async fn guesses_at_a_repeatable_code_are_counted() {
+    let codes =
+        builder(Store::memory()).accept_repeats(MINUTE).build().unwrap().with_context("tab");
+    let code = sign_in(&codes, &ada()).await;
+    assert_eq!(exhaust(&codes, &code).await, 5);
+    refused!(codes.verify(&ada(), code.as_str()).await, TooManyGuesses { .. });
 }
 
 #[tokio::test]

@@ -6,7 +6,8 @@
 use icu_normalizer::ComposingNormalizerBorrowed;
 use idna::uts46::{AsciiDenyList, DnsLength, Hyphens, Uts46};
 
-use super::{RecipientError, typed::is_blank};
+use super::RecipientError;
+use crate::code::typed::is_blank;
 
 /// The limits of RFC 5321, section 4.5.3.1, in bytes.
 const MAX_MAILBOX_LEN: usize = 64;
@@ -21,6 +22,13 @@ pub(super) fn canonical(mailbox: &str, domain: &str) -> Result<String, Recipient
         return Err(RecipientError::TooLong);
     }
     Ok(address)
+}
+
+/// Where mail to a canonical address may end up. It is a guess, fit for a cap but not for an account.
+pub(super) fn inbox(mailbox: &str, domain: &str) -> String {
+    let untagged = mailbox.split_once('+').map_or(mailbox, |(name, _)| name);
+    let domain = if domain == "googlemail.com" { "gmail.com" } else { domain };
+    format!("{}@{domain}", untagged.replace('.', ""))
 }
 
 fn canonical_mailbox(mailbox: &str) -> Result<String, RecipientError> {

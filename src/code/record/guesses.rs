@@ -1,9 +1,10 @@
-//! A recipient's two budgets: wrong guesses and sends. All contexts share them.
+//! A budget of wrong guesses, and the lock-outs that follow from it.
 
-use std::time::Duration;
-
-use super::{CodeError, policy::Policy};
-use crate::clock::Timestamp;
+use super::window::wait_for_room;
+use crate::{
+    clock::Timestamp,
+    code::{CodeError, policy::Policy},
+};
 
 /// The wrong guesses since the last right one.
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -61,61 +62,4 @@ impl Guesses {
         self.forget_at = now.max(self.locked_until) + policy.forget_after;
         before_lock_out.min(policy.max_guesses.saturating_sub(self.recent.len() as u32))
     }
-}
-
-/// Names one send, so that exactly that one can be reported as failed.
-pub(super) type SendId = [u8; 4];
-
-#[derive(Clone, PartialEq, Eq)]
-pub(super) struct Attempt {
-    pub(super) id: SendId,
-    pub(super) at: Timestamp,
-    pub(super) failed: bool,
-}
-
-/// The sends in the window, oldest first.
-#[derive(Clone, Default, PartialEq, Eq)]
-pub(super) struct Sends(pub(super) Vec<Attempt>);
-
-impl Sends {
-    pub(super) fn prune(&mut self, policy: &Policy, now: Timestamp) {
-        self.0.retain(|send| now < send.at + policy.send_window);
-    }
-
-    pub(super) fn admit(&self, policy: &Policy, now: Timestamp) -> Result<(), CodeError> {
-        let all = self.0.iter().map(|send| send.at);
-        let delivered = self.0.iter().filter(|send| !send.failed).map(|send| send.at);
-        let cooldown = wait_for_room(delivered.clone(), 1, policy.resend_after, now);
-        // A send that "failed" may have arrived and been paid for, so failures are bounded too.
-        let wait = wait_for_room(delivered, policy.max_sends, policy.send_window, now)
-            .max(wait_for_room(all, 2 * policy.max_sends, policy.send_window, now));
-        match (wait, cooldown) {
-            (Duration::ZERO, Duration::ZERO) => Ok(()),
-            (Duration::ZERO, retry_after) => Err(CodeError::TooSoon { retry_after }),
-            _ => Err(CodeError::TooManySends { retry_after: wait.max(cooldown) }),
-        }
-    }
-
-    pub(super) fn count(&mut self, id: SendId, now: Timestamp) {
-        self.0.push(Attempt { id, at: now, failed: false });
-        self.0.sort_by_key(|send| send.at);
-    }
-
-    pub(super) fn refund(&mut self, id: SendId) {
-        if let Some(send) = self.0.iter_mut().find(|send| send.id == id) {
-            send.failed = true;
-        }
-    }
-}
-
-/// The time until fewer than `limit` of the ascending `times` lie in the last `window`.
-fn wait_for_room(
-    mut times: impl DoubleEndedIterator<Item = Timestamp>,
-    limit: u32,
-    window: Duration,
-    now: Timestamp,
-) -> Duration {
-    // Another instance's idea of the store's clock can be a little ahead of ours.
-    let wait = |time: Timestamp| (time.min(now) + window).since(now);
-    times.nth_back(limit as usize - 1).map(wait).unwrap_or_default()
 }

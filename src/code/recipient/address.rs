@@ -4,7 +4,13 @@ use std::{fmt, str::FromStr, sync::Arc};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use super::{email, phone, typed};
+#[cfg(feature = "phone")]
+use super::phone;
+use super::{RecipientError, email};
+use crate::code::typed;
+
+/// A block is the 10,000 numbers that differ only in this many last digits.
+const BLOCK_DIGITS: usize = 4;
 
 /// An email address or phone number in the one spelling that all its spellings share.
 ///
@@ -15,11 +21,12 @@ use super::{email, phone, typed};
 /// use cloakroom::code::Recipient;
 ///
 /// assert_eq!(Recipient::parse(" Ada@Example.COM ")?.as_str(), "ada@example.com");
+/// # #[cfg(feature = "phone")]
 /// assert_eq!(Recipient::parse("+44 (0)20 7946-0958")?.as_str(), "+442079460958");
 /// # Ok::<(), cloakroom::code::RecipientError>(())
 /// ```
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Recipient(pub(super) Arc<str>);
+pub struct Recipient(pub(in crate::code) Arc<str>);
 
 /// How a [`Recipient`] is reached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -31,32 +38,16 @@ pub enum Channel {
     Phone,
 }
 
-/// Why text is not a [`Recipient`]. Its message can be shown to the visitor. It answers 422.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum RecipientError {
-    /// It looks like neither an email address nor a phone number.
-    Unrecognized,
-    /// It is longer than any address.
-    TooLong,
-    /// The part before the `@` is empty, or holds what an unquoted address cannot.
-    Mailbox,
-    /// The part after the `@` is not a domain name with a dot.
-    Domain,
-    /// It is a national number, and no region says which country's.
-    NoRegion,
-    /// The region is not one that the phone-number library knows.
-    UnknownRegion,
-    /// Its first digits could be the region's country code or part of a national number.
-    Ambiguous,
-    /// No phone number has these digits.
-    Number,
-}
-
 impl Recipient {
     /// Reads an email address, or a phone number that starts with `+` and its country code.
+    ///
+    /// Phone numbers need the `phone` feature, which is on by default.
     pub fn parse(text: &str) -> Result<Self, RecipientError> {
-        Self::read(text, |_| Err(RecipientError::NoRegion))
+        #[cfg(feature = "phone")]
+        let read_number = |text: &str| phone::canonical(text, None);
+        #[cfg(not(feature = "phone"))]
+        let read_number = |_: &str| Err(RecipientError::EmailOnly);
+        Self::read(text, read_number)
     }
 
     /// Like [`parse`](Self::parse), but also reads numbers as they are dialled in `region`, a
@@ -70,7 +61,7 @@ impl Recipient {
     /// ```
     #[cfg(feature = "phone")]
     pub fn parse_in(text: &str, region: &str) -> Result<Self, RecipientError> {
-        Self::read(text, |digits| phone::national(digits, region))
+        Self::read(text, |text| phone::canonical(text, Some(region)))
     }
 
     /// The address to deliver to.
@@ -83,9 +74,21 @@ impl Recipient {
         if self.0.contains('@') { Channel::Email } else { Channel::Phone }
     }
 
+    /// The mailbox or the block of numbers whose cap on sends this recipient shares with others.
+    ///
+    /// A plain address has none, so that sends to its `+tags` cannot block it.
+    pub(in crate::code) fn group(&self) -> Option<String> {
+        match self.0.rsplit_once('@') {
+            Some((mailbox, domain)) => {
+                Some(email::inbox(mailbox, domain)).filter(|inbox| inbox != self.as_str())
+            }
+            None => self.0.get(..self.0.len().saturating_sub(BLOCK_DIGITS)).map(str::to_owned),
+        }
+    }
+
     fn read(
         text: &str,
-        national: impl FnOnce(&str) -> Result<String, RecipientError>,
+        read_number: impl FnOnce(&str) -> Result<String, RecipientError>,
     ) -> Result<Self, RecipientError> {
         if text.len() > typed::MAX_INPUT_LEN {
             return Err(RecipientError::TooLong);
@@ -96,7 +99,7 @@ impl Recipient {
         let text = text.split_once(':').filter(|(name, _)| is_scheme(name)).map_or(text, |s| s.1);
         let address = match text.rsplit_once(['@', '＠']) {
             Some((mailbox, domain)) => email::canonical(mailbox, domain),
-            None => phone::canonical(text, national),
+            None => read_number(text),
         };
         Ok(Self(address?.into()))
     }
@@ -127,22 +130,3 @@ impl fmt::Debug for Recipient {
         f.write_str("Recipient(..)")
     }
 }
-
-impl fmt::Display for RecipientError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Unrecognized => "Enter an email address or a phone number.",
-            Self::TooLong => "That is too long for an email address or a phone number.",
-            Self::Mailbox => {
-                "The part before the @ is missing, or has a stray, invisible or look-alike character."
-            }
-            Self::Domain => "The part after the @ must be a domain, such as example.com.",
-            Self::NoRegion => "The number has no country code. Start it with + and that code.",
-            Self::UnknownRegion => "The region is unknown. Start the number with + and its country code.",
-            Self::Ambiguous => "That could be two numbers. Start it with + and its country code.",
-            Self::Number => "That is not a valid phone number. Check its digits and country code.",
-        })
-    }
-}
-
-impl std::error::Error for RecipientError {}
