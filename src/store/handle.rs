@@ -2,6 +2,7 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use tokio::time::Instant;
 
 use super::{
@@ -27,6 +28,7 @@ struct Inner {
     timeout: Duration,
     write_queues: WriteQueues,
     replay: ReplayLog,
+    minor_replay: ReplayLog,
 }
 
 impl Store {
@@ -77,7 +79,14 @@ impl Store {
         timeout: Duration,
     ) -> Self {
         let (write_queues, replay) = (WriteQueues::new(), ReplayLog::default());
-        Self(Arc::new(Inner { backend, namespace, timeout, write_queues, replay }))
+        Self(Arc::new(Inner {
+            backend,
+            namespace,
+            timeout,
+            write_queues,
+            replay,
+            minor_replay: ReplayLog::default(),
+        }))
     }
 
     /// Another instance's store: the same data, reached through what `wrap` makes of the back end.
@@ -152,6 +161,40 @@ impl Store {
         Snapshot::decode(key, self.0.backend.read(key, deadline).await?)
     }
 
+    /// Reads the cell at `key` with its payload cut to `length` bytes. The rest is not sent.
+    #[allow(dead_code)]
+    pub(crate) async fn read_head(
+        &self,
+        key: &Key,
+        length: usize,
+        deadline: Instant,
+    ) -> Result<Option<Cell>> {
+        let mut cell = self.read(key, deadline).await?.cell;
+        cell.iter_mut().for_each(|cell| cell.payload.truncate(length));
+        Ok(cell)
+    }
+
+    /// The keys under `prefix`, in pages that may be empty. Each page has a timeout of its own.
+    ///
+    /// A key that is there throughout comes at least once, unless its Cluster slot moves.
+    #[allow(dead_code)]
+    pub(crate) fn scan(
+        &self,
+        prefix: &Prefix,
+    ) -> impl Stream<Item = Result<Vec<Key>>> + Send + use<> {
+        // A prefix is escaped, so it holds no glob.
+        let start = prefix.key("");
+        match self.0.backend.native() {
+            Native::Memory(memory) => {
+                stream::iter([Ok(memory.keys_starting_with(start.as_str()))]).boxed()
+            }
+            Native::Redis(redis) => redis
+                .pages(format!("{start}*"))
+                .map_ok(|keys| keys.into_iter().map(Key::foreign).collect())
+                .boxed(),
+        }
+    }
+
     /// Reads `key` only if it is no longer as `known`, so that watching a large cell is cheap.
     pub(crate) async fn read_if_changed(
         &self,
@@ -195,6 +238,19 @@ impl Store {
     ) {
         if self.has_redis() {
             self.0.replay.remember(key, until, self.now(), Arc::new(rule));
+        }
+    }
+
+    /// The same for writes that are many and matter less. They never push the others out.
+    #[allow(dead_code)]
+    pub(crate) fn replay_if_room(
+        &self,
+        key: &Key,
+        until: Timestamp,
+        rule: impl Fn(&Key, Option<&Cell>, Timestamp) -> Result<Change> + Send + Sync + 'static,
+    ) {
+        if self.has_redis() {
+            self.0.minor_replay.remember(key, until, self.now(), Arc::new(rule));
         }
     }
 

@@ -56,6 +56,10 @@ impl Memory {
         any.clone().downcast().ok()
     }
 
+    pub(super) fn keys_starting_with(&self, start: &str) -> Vec<Key> {
+        self.live().values.keys().filter(|key| key.as_str().starts_with(start)).cloned().collect()
+    }
+
     fn get(&self, key: &Key) -> Bytes {
         self.live().get(key)
     }

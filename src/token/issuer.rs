@@ -2,17 +2,12 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
+use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use jsonwebtoken::{Algorithm, EncodingKey, Header};
-use ring::signature::{Ed25519KeyPair, KeyPair};
 use serde::Serialize;
-use zeroize::Zeroizing;
 
-use super::{TokenError, claims::Payload};
+use super::{TokenError, claims::Payload, jws};
 use crate::{Error, Result, Secret, session::RequestSession, settings};
-
-/// What precedes an Ed25519 seed in PKCS #8 (RFC 8410, section 7).
-const PKCS8: &[u8] = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
 
 /// Mints the access tokens of one audience. Clones are cheap.
 #[derive(Clone)]
@@ -21,7 +16,7 @@ pub struct Issuer(Arc<Shared>);
 struct Shared {
     audience: String,
     lifetime: Duration,
-    key: EncodingKey,
+    key: Ed25519KeyPair,
     public_keys: Vec<String>,
 }
 
@@ -55,10 +50,13 @@ impl IssuerBuilder {
         settings::name("the tokens' audience", &audience)?;
         settings::within("lifetime", lifetime, Duration::from_secs(2)..=Duration::from_secs(3600))?;
         let seeds = secret.derive("access token")?;
-        // Any 32 bytes are a seed.
-        let pairs = seeds.iter().flat_map(|seed| Ed25519KeyPair::from_seed_unchecked(&**seed));
-        let public_keys = pairs.map(|pair| URL_SAFE_NO_PAD.encode(pair.public_key())).collect();
-        let key = EncodingKey::from_ed_der(&Zeroizing::new([PKCS8, &*seeds[0]].concat()));
+        let pair = |seed: &[u8]| {
+            Ed25519KeyPair::from_seed_unchecked(seed)
+                .map_err(|error| Error::config("cannot make a signing key").caused_by(error))
+        };
+        let public_key = |seed| Ok(URL_SAFE_NO_PAD.encode(pair(seed)?.public_key()));
+        let public_keys = seeds.iter().map(|seed| public_key(&**seed)).collect::<Result<_>>()?;
+        let key = pair(&*seeds[0])?;
         Ok(Issuer(Arc::new(Shared { audience, lifetime, key, public_keys })))
     }
 }
@@ -87,8 +85,9 @@ impl Issuer {
     }
 
     fn sign(&self, payload: &Payload) -> Result<String> {
-        jsonwebtoken::encode(&Header::new(Algorithm::EdDSA), payload, &self.0.key)
-            .map_err(|error| Error::config(format!("cannot sign a token: {error}")))
+        let payload = serde_json::to_vec(payload)
+            .map_err(|error| Error::config("cannot encode a token").caused_by(error))?;
+        Ok(jws::sign(&payload, &self.0.key))
     }
 }
 

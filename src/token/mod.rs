@@ -4,6 +4,7 @@ mod claims;
 mod error;
 mod http;
 mod issuer;
+mod jws;
 mod verifier;
 
 pub use self::{

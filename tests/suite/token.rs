@@ -7,7 +7,7 @@ use cloakroom::{
     Secret, Session, Sessions, Store,
     token::{Claims, Issuer, TokenError, Verifier},
 };
-use jsonwebtoken::{EncodingKey, Header};
+use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 
 use crate::support::{Backend, Browser, eventually};
 
@@ -70,7 +70,7 @@ async fn a_service_accepts_only_its_own_audience_key_and_algorithm() {
     let claims = serde_json::json!({
         "sub": "ada", "sid": "0000000000000000", "aud": "reports", "exp": u32::MAX,
     });
-    let key = EncodingKey::from_secret(own.public_keys()[0].as_bytes());
+    let key = EncodingKey::from_secret(own.public_keys()[0].as_bytes()).unwrap();
     for bad in [&jsonwebtoken::encode(&Header::default(), &claims, &key).unwrap(), "", "é.."] {
         assert_eq!(ask(bad).await.status, StatusCode::UNAUTHORIZED);
     }
@@ -95,4 +95,26 @@ async fn a_rotation_keeps_old_and_new_tokens_valid() {
     let new = issuer(secret(2).also_accept(secret(1))).mint(&session).await.unwrap();
     assert!(both.verify(old.as_str()).is_ok() && both.verify(new.as_str()).is_ok());
     assert!(new_only.verify(old.as_str()).is_err() && new_only.verify(new.as_str()).is_ok());
+}
+
+#[tokio::test]
+async fn another_library_accepts_a_token() {
+    let issuer = issuer(secret(1));
+    let token = issuer.mint(&ada(600).await).await.unwrap();
+    let key = DecodingKey::from_ed_components(&issuer.public_keys()[0]).unwrap();
+    let mut validation = Validation::new(Algorithm::EdDSA);
+    validation.set_audience(&["reports"]);
+    let decoded = jsonwebtoken::decode::<serde_json::Value>(token.as_str(), &key, &validation);
+    assert_eq!(decoded.unwrap().claims["sub"], "ada");
+}
+
+#[tokio::test]
+async fn a_token_with_any_character_changed_is_refused() {
+    let issuer = issuer(secret(1));
+    let (token, verifier) = (issuer.mint(&ada(600).await).await.unwrap(), verifier(&issuer));
+    for (index, character) in token.as_str().char_indices() {
+        let mut altered = token.as_str().to_owned();
+        altered.replace_range(index..=index, if character == 'A' { "B" } else { "A" });
+        assert!(matches!(verifier.verify(&altered), Err(TokenError::Invalid)), "{index}");
+    }
 }

@@ -146,6 +146,11 @@ async fn send(connection: &Connection, state: &NodeState, jobs: &[Job]) -> Vec<O
         if asking { connection.ask(command).await } else { connection.call(command).await }
     };
     let replies = match &jobs[0].op {
+        Op::Command(command) if command.is_timed => {
+            let (now, deadline) = (state.clock.now(), state.clock.at(jobs[0].deadline));
+            let command = command.clone().number(now.as_millis()).number(deadline.as_millis());
+            return vec![call(command).await];
+        }
         Op::Command(command) => return vec![call(command.clone()).await],
         Op::Read(key) if asking => call(Command::new("MGET").arg(key.bytes().clone()))
             .await

@@ -1,7 +1,5 @@
 //! Sends each operation to its master, and tries again where that cannot make it run twice.
 
-mod survey;
-
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
@@ -42,7 +40,7 @@ const RETRY_PAUSE: Duration = Duration::from_millis(10);
 pub(crate) struct Redis {
     pub(super) shared: Arc<Shared>,
     schedule: Schedule,
-    timeout: Duration,
+    pub(super) timeout: Duration,
     _watcher: AbortOnDropHandle<()>,
 }
 

@@ -27,6 +27,7 @@ pub(crate) struct Command {
     pub(super) verb: Verb,
     pub(super) args: Vec<Bytes>,
     pub(super) is_critical: bool,
+    pub(super) is_timed: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -37,7 +38,7 @@ pub(super) enum Verb {
 
 impl Command {
     pub(crate) fn new(name: &'static str) -> Self {
-        Self { verb: Verb::Plain(name), args: Vec::new(), is_critical: false }
+        Self { verb: Verb::Plain(name), args: Vec::new(), is_critical: false, is_timed: false }
     }
 
     /// On Cluster, `keys` must share a hash slot.
@@ -47,7 +48,8 @@ impl Command {
     ) -> Self {
         let keys = keys.into_iter();
         let args = Vec::with_capacity(4 * keys.len() + 4);
-        let command = Self { verb: Verb::Script(script), args, is_critical: false };
+        let command =
+            Self { verb: Verb::Script(script), args, is_critical: false, is_timed: false };
         let command = command.number(keys.len() as u64);
         keys.fold(command, |command, key| command.arg(key.bytes().clone()))
     }
@@ -55,6 +57,13 @@ impl Command {
     /// Has the reply held back until the master's replicas have the write.
     pub(crate) fn critical(self) -> Self {
         Self { is_critical: true, ..self }
+    }
+
+    /// Has two last arguments added when it is sent: the time and the call's deadline, both in
+    /// milliseconds on the clock of the server that gets it.
+    #[allow(dead_code)]
+    pub(crate) fn timed(self) -> Self {
+        Self { is_timed: true, ..self }
     }
 
     pub(crate) fn arg(mut self, arg: impl Into<Bytes>) -> Self {

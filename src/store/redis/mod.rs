@@ -22,6 +22,7 @@ mod pipeline;
 mod replication;
 mod report;
 mod router;
+mod scan;
 #[cfg(feature = "tls")]
 pub(super) mod tls;
 mod topology;

@@ -21,7 +21,7 @@ use crate::{Error, Result};
 /// A server's certificate must be valid for the address under which it is reached. A server that
 /// Sentinel or the Cluster announces by IP address may instead have one for a host name in the URL.
 ///
-/// The cryptography is ring's, unless the app has installed a default provider for rustls.
+/// The cryptography is aws-lc-rs's, unless the app has installed a default provider for rustls.
 ///
 /// ```no_run
 /// # use cloakroom::{Store, Tls};
@@ -62,12 +62,8 @@ impl Tls {
     }
 
     pub(super) fn config(&self, seeds: &[Address]) -> Result<ClientConfig> {
-        #[allow(
-            deprecated,
-            reason = "ring has no post-quantum key exchange; an app can install one"
-        )]
-        let ring = || Arc::new(rustls::crypto::ring::default_provider());
-        let provider = CryptoProvider::get_default().cloned().unwrap_or_else(ring);
+        let built_in = || Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let provider = CryptoProvider::get_default().cloned().unwrap_or_else(built_in);
         let roots = Arc::new(self.roots()?);
         let standard = WebPkiServerVerifier::builder_with_provider(roots, provider.clone())
             .build()

@@ -120,3 +120,10 @@ async fn what_is_wrong_with_tls_is_named() {
     refuses(anonymous, &url, ErrorKind::Unavailable, "client certificate").await;
     refuses(patient(), &url.replace("rediss", "redis"), ErrorKind::Unavailable, "TLS").await;
 }
+
+/// rustls panics here if the build has two providers and the app has installed neither.
+#[test]
+fn an_app_that_uses_rustls_with_its_defaults_does_not_panic() {
+    let builder = rustls::ClientConfig::builder();
+    assert!(!builder.crypto_provider().cipher_suites.is_empty());
+}
