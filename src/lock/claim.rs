@@ -1,42 +1,78 @@
 //! One owner's dealings with the store, for one lock.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use super::record::{Owner, Record};
+use tokio::time::Instant;
+
+use super::{
+    fence,
+    line::Line,
+    local::LocalLock,
+    place::Place,
+    record::{Owner, Record},
+};
 use crate::{
-    Key, Result, Store,
+    Result,
     clock::Timestamp,
-    store::{Cell, Change, Durability},
+    store::{Change, Durability, Written},
 };
 
 /// A failover must not undo what a holder was told, and a full Redis must not keep a lock held.
 const DURABILITY: Durability = Durability::Critical;
 
 pub(super) struct Claim {
-    store: Store,
-    key: Key,
+    pub(super) lock: Arc<LocalLock>,
     owner: Owner,
     pub(super) lease: Duration,
 }
 
+pub(super) enum Outcome<T> {
+    Won(T),
+    /// The lock is held, or it is another waiter's turn.
+    Busy {
+        last_fence: Option<u64>,
+    },
+}
+
 impl Claim {
-    pub(super) fn new(store: Store, key: Key, lease: Duration) -> Self {
-        Self { store, key, owner: rand::random(), lease }
+    pub(super) fn new(lock: Arc<LocalLock>, lease: Duration) -> Self {
+        Self { lock, owner: rand::random(), lease }
     }
 
-    /// Gives the fence, unless someone else holds the lock.
-    pub(super) async fn acquire(&self) -> Result<Option<u64>> {
-        let Self { store, key, owner, lease } = self;
-        let deadline = store.deadline();
-        let (known, micros) =
-            tokio::try_join!(store.read(key, deadline), super::micros::micros(store, key))?;
-        let rule = |last, now| Record::acquire(last, *owner, micros, now, *lease);
-        if rule(Record::decode(known.cell.as_ref())?, store.now()).is_none() {
-            return Ok(None);
+    /// Takes the lock and gives its fence. If it is busy, the caller keeps its `place` in the line.
+    pub(super) async fn acquire(
+        &self,
+        place: Option<&Place>,
+        deadline: Instant,
+    ) -> Result<Outcome<u64>> {
+        let LocalLock { store, key, line_key, .. } = &*self.lock;
+        let (known, line, micros) = tokio::join!(
+            store.read(key, deadline),
+            store.read(line_key, deadline),
+            fence::micros(store, key, deadline),
+        );
+        let (mut known, line, micros) = (known?, line?, micros?);
+        let line = Line::decode(line.cell.as_ref(), store.now())?;
+        let mut last = Record::decode(known.cell.as_ref())?;
+        let last_fence = last.map(|last| last.fence);
+
+        // Not `Store::modify`, which would race a quicker holder until the deadline. If someone has
+        // had the lock since the read, it was busy, and the line is the way to get it.
+        while line.lets_in(place.map(|place| place.ticket))
+            && last.is_none_or(|last| Some(last.fence) == last_fence)
+            && let Some(record) = Record::acquire(last, self.owner, micros, store.now(), self.lease)
+        {
+            let cell = Some(record.encode(store.now()));
+            match store.write(key, &known, cell, DURABILITY, deadline).await? {
+                Written::Done(_) => return Ok(Outcome::Won(record.fence)),
+                Written::Conflict(current) => known = current,
+            }
+            last = Record::decode(known.cell.as_ref())?;
         }
-        let (record, _) =
-            store.modify_from(key, &known, DURABILITY, deadline, on_cell(rule)).await?;
-        Ok(record.map(|record| record.fence))
+        if let Some(place) = place {
+            place.keep(&line, deadline).await;
+        }
+        Ok(Outcome::Busy { last_fence })
     }
 
     /// Tells whether the lock was still this owner's.
@@ -53,20 +89,14 @@ impl Claim {
         &self,
         rule: impl Fn(Option<Record>, Timestamp) -> Option<Record>,
     ) -> Result<bool> {
-        Ok(self
-            .store
-            .modify(&self.key, DURABILITY, self.store.deadline(), on_cell(rule))
-            .await?
-            .is_some())
-    }
-}
-
-/// Makes a rule for cells of one for records, which gives the record to store, if any.
-fn on_cell(
-    rule: impl Fn(Option<Record>, Timestamp) -> Option<Record>,
-) -> impl Fn(Option<&Cell>, Timestamp) -> Result<(Change, Option<Record>)> {
-    move |cell, now| {
-        let next = rule(Record::decode(cell)?, now);
-        Ok((next.map_or(Change::Keep, |next| Change::Put(next.encode(now))), next))
+        let LocalLock { store, key, .. } = &*self.lock;
+        store
+            .modify(key, DURABILITY, store.deadline(), |cell, now| {
+                Ok(match rule(Record::decode(cell)?, now) {
+                    Some(next) => (Change::Put(next.encode(now)), true),
+                    None => (Change::Keep, false),
+                })
+            })
+            .await
     }
 }

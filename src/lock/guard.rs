@@ -1,33 +1,71 @@
 //! A held lock, and the task that keeps it.
 
-use std::{fmt, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
 use tokio::{
-    sync::watch,
+    sync::{oneshot, watch},
     task::JoinHandle,
     time::{Instant, sleep_until},
 };
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::{LockError, claim::Claim};
+use super::{LockError, claim::Claim, local::LocalLock};
 use crate::{
     Error, Result,
     lease::{self, Renewal},
 };
 
 /// A held lock. Its lease is renewed in the background, and dropping it releases it there.
+///
+/// Hold one for work that may stop at any point, such as leading a group of instances:
+///
+/// ```
+/// # async fn lead() {}
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let locks = cloakroom::lock::Locks::builder(cloakroom::Store::memory(), "roles").build()?;
+/// let guard = locks.acquire("leader", std::time::Duration::MAX).await?;
+/// tokio::select! {
+///     () = lead() => guard.release().await?,
+///     () = guard.lost() => {}
+/// }
+/// # Ok(()) }
+/// ```
 #[must_use = "the lock is released as soon as the guard is dropped"]
 pub struct LockGuard {
     fence: u64,
-    /// Until when the lock can be relied on. The keeper releases it when this receiver is gone.
+    /// Until when the lock can be relied on.
     safe_until: watch::Receiver<Instant>,
+    release: Release,
     keeper: JoinHandle<Result<bool>>,
+}
+
+/// Tells the keeper to release the lock when it is dropped.
+struct Release {
+    lock: Arc<LocalLock>,
+    keeper: Option<oneshot::Sender<TaskTrackerToken>>,
+}
+
+impl Drop for Release {
+    fn drop(&mut self) {
+        // Started here and not by the keeper, so that the holder's very next attempt waits for it.
+        if let Some(keeper) = self.keeper.take() {
+            let _ = keeper.send(self.lock.start_cleanup());
+        }
+    }
 }
 
 impl LockGuard {
     /// Starts to keep a lock that was asked for at `asked`.
     pub(super) fn new(claim: Claim, fence: u64, asked: Instant) -> Self {
-        let (sender, safe_until) = watch::channel(asked + safe_part(claim.lease));
-        Self { fence, safe_until, keeper: tokio::spawn(keep(claim, sender, asked)) }
+        let (extend, safe_until) = watch::channel(asked + safe_part(claim.lease));
+        let (keeper, dropped) = oneshot::channel();
+        let release = Release { lock: claim.lock.clone(), keeper: Some(keeper) };
+        Self {
+            fence,
+            safe_until,
+            release,
+            keeper: tokio::spawn(keep(claim, extend, asked, dropped)),
+        }
     }
 
     /// A number above that of every earlier holder of this lock. It fits an `i64`.
@@ -62,7 +100,7 @@ impl LockGuard {
     /// keeps it. After [`LockError::Store`], the lock is free when its lease ends.
     pub async fn release(self) -> Result<(), LockError> {
         let was_held = self.is_held();
-        drop(self.safe_until);
+        drop(self.release);
         match self.keeper.await {
             Ok(Ok(true)) if was_held => Ok(()),
             Ok(Err(error)) if was_held => Err(error.into()),
@@ -90,18 +128,25 @@ fn is_ahead(instant: &Instant) -> bool {
 }
 
 /// Renews until the guard is gone, and then releases.
-async fn keep(claim: Claim, safe_until: watch::Sender<Instant>, asked: Instant) -> Result<bool> {
-    tokio::select! {
+async fn keep(
+    claim: Claim,
+    safe_until: watch::Sender<Instant>,
+    asked: Instant,
+    mut dropped: oneshot::Receiver<TaskTrackerToken>,
+) -> Result<bool> {
+    let _cleanup = tokio::select! {
         biased;
-        () = safe_until.closed() => {}
+        cleanup = &mut dropped => cleanup,
         () = renew_until_lost(&claim, &safe_until, asked) => {
             safe_until.send_modify(|until| *until = Instant::now().min(*until));
             tracing::warn!("a lock was lost while it was held");
             // The holder may still be at work, so whatever is left of the lease stays.
-            safe_until.closed().await;
+            dropped.await
         }
-    }
-    claim.release().await.inspect_err(|error: &Error| {
+    };
+    let released = claim.release().await;
+    claim.lock.released.notify_one();
+    released.inspect_err(|error: &Error| {
         tracing::warn!(%error, "could not release a lock; it is free when its lease ends");
     })
 }

@@ -1,21 +1,31 @@
-//! The [`Locks`] handle: acquiring, and waiting for a turn.
+//! The [`Locks`] handle.
 
-use std::{fmt, time::Duration};
+use std::{fmt, panic::resume_unwind, time::Duration};
 
-use tokio::time::{Instant, sleep};
+use tracing::Instrument;
 
-use super::{LockError, LockGuard, LocksBuilder, claim::Claim};
-use crate::{Error, ErrorKind, Key, Store, backoff::Backoff, key::Prefix, outage::is_outage};
+use super::{LockError, LockGuard, LocksBuilder, acquire::acquire, local::LocalLocks};
+use crate::{Key, Store, key::Prefix};
 
-const BACKOFF: Backoff =
-    Backoff { first: Duration::from_millis(4), longest: Duration::from_millis(200) };
-
-/// Named locks that all instances share. Clones are cheap.
-#[derive(Clone, Debug)]
+/// Named locks that all instances share. Build it once: clones are cheap, and share their waiters.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use cloakroom::{Store, lock::Locks};
+///
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let locks = Locks::builder(Store::memory(), "reports").build()?;
+/// let pages = locks.run("monthly", Duration::from_secs(5), async |_fence| 12).await?;
+/// assert_eq!(pages, 12);
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
 pub struct Locks {
     store: Store,
-    table: Prefix,
+    prefix: Prefix,
     lease: Duration,
+    local: LocalLocks,
 }
 
 impl Locks {
@@ -25,13 +35,52 @@ impl Locks {
     }
 
     pub(super) fn new(store: Store, table: &str, lease: Duration) -> Self {
-        Self { table: store.prefix("lock", table), store, lease }
+        Self { prefix: store.prefix("lock", table), store, lease, local: LocalLocks::default() }
     }
 
-    /// Takes the lock `name`, trying again for up to `max_wait` while it is held or Redis fails.
+    /// Takes the lock `name` as [`acquire`](Self::acquire) does, runs `work` with its
+    /// [fence](LockGuard::fence), and then releases it.
+    ///
+    /// Once `work` has started it runs to its end, in a task of its own, even if this call is
+    /// cancelled. So a client that hangs up cannot free the lock under a statement that is still
+    /// running. A panic in `work` releases the lock and is passed on.
+    ///
+    /// After [`LockError::Lost`], the work has run, but the lock was not held all the time. After
+    /// any other error it has not started.
+    pub fn run<W, F>(
+        &self,
+        name: impl fmt::Display,
+        max_wait: Duration,
+        work: W,
+    ) -> impl Future<Output = Result<F::Output, LockError>> + Send
+    where
+        W: FnOnce(u64) -> F + Send + 'static,
+        F: Future<Output: Send + 'static> + Send + 'static,
+    {
+        let acquiring = self.acquire(name, max_wait);
+        async move {
+            let guard = acquiring.await?;
+            let holding = async move {
+                let output = work(guard.fence()).await;
+                match guard.release().await {
+                    Err(LockError::Lost) => Err(LockError::Lost),
+                    // A release that fails is logged, and takes nothing from the work.
+                    _ => Ok(output),
+                }
+            };
+            match tokio::spawn(holding.in_current_span()).await {
+                Ok(outcome) => outcome,
+                Err(error) if error.is_panic() => resume_unwind(error.into_panic()),
+                Err(_) => Err(LockError::Lost),
+            }
+        }
+    }
+
+    /// Takes the lock `name`, waiting in line for up to `max_wait` while it is held or Redis fails.
     ///
     /// An attempt that has begun is finished, so the call can outlast `max_wait` by one attempt.
-    /// If the call is cancelled, a lock that it was just getting is released.
+    /// If the call is cancelled, a lock that it was just getting is released. A request that is
+    /// cancelled drops its guard at once, so a handler should use [`run`](Self::run).
     ///
     /// Its errors are those of [`try_acquire`](Self::try_acquire), from the last attempt.
     pub fn acquire(
@@ -39,63 +88,30 @@ impl Locks {
         name: impl fmt::Display,
         max_wait: Duration,
     ) -> impl Future<Output = Result<LockGuard, LockError>> + Send {
-        self.wait_for(self.table.key(&name.to_string()), max_wait)
+        let key = self.prefix.key(&name.to_string());
+        // With the lock's key as its hash tag, the line lies on the same master.
+        let line_key = Key::foreign(format!("{}{{{key}}}", self.prefix.key("")).into());
+        acquire(self.local.get(&self.store, key, line_key), self.lease, max_wait)
     }
 
     /// Takes the lock `name` if it is free. That costs two round trips, and a refusal one.
     ///
-    /// It fails with [`LockError::Busy`] if the lock is held, even by this task, and with
-    /// [`LockError::Store`] if the store fails or the name is too long for a key.
+    /// It fails with [`LockError::Busy`] if the lock is held, even by this task, or if others are
+    /// waiting for it. It fails with [`LockError::Store`] if the store fails or the name is too
+    /// long for a key.
     pub fn try_acquire(
         &self,
         name: impl fmt::Display,
     ) -> impl Future<Output = Result<LockGuard, LockError>> + Send {
         self.acquire(name, Duration::ZERO)
     }
-
-    async fn wait_for(&self, key: Key, max_wait: Duration) -> Result<LockGuard, LockError> {
-        let (started, mut pauses) = (Instant::now(), 0);
-        loop {
-            // A task of its own, so that a cancelled caller leaves a guard behind to be dropped.
-            let attempt = attempt(Claim::new(self.store.clone(), key.clone(), self.lease));
-            let error = match tokio::spawn(attempt).await {
-                Ok(Ok(guard)) => return Ok(guard),
-                Ok(Err(error)) => error,
-                Err(_) => return Err(Error::unavailable("the runtime is shutting down").into()),
-            };
-            let left = max_wait.saturating_sub(started.elapsed());
-            if !may_pass(&error) || left.is_zero() {
-                return Err(error);
-            }
-            sleep(BACKOFF.pause(pauses).min(left)).await;
-            pauses = pauses.saturating_add(1);
-        }
-    }
 }
 
-async fn attempt(claim: Claim) -> Result<LockGuard, LockError> {
-    let asked = Instant::now();
-    match claim.acquire().await {
-        Ok(Some(fence)) => {
-            let guard = LockGuard::new(claim, fence, asked);
-            let late =
-                || Error::unavailable("a lock's lease ran out before the store confirmed it");
-            if guard.is_held() { Ok(guard) } else { Err(late().into()) }
-        }
-        Ok(None) => Err(LockError::Busy),
-        Err(error) => {
-            if error.kind() == ErrorKind::Unconfirmed {
-                // The lock may have been taken, and would block everyone for a whole lease.
-                tokio::spawn(async move { claim.release().await });
-            }
-            Err(error.into())
-        }
-    }
-}
-
-fn may_pass(error: &LockError) -> bool {
-    match error {
-        LockError::Store(error) => is_outage(error),
-        _ => true,
+impl fmt::Debug for Locks {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Locks")
+            .field("prefix", &self.prefix)
+            .field("lease", &self.lease)
+            .finish_non_exhaustive()
     }
 }

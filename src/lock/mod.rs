@@ -1,11 +1,15 @@
 #![doc = include_str!("../../docs/lock.md")]
 
+mod acquire;
 mod builder;
 mod claim;
 mod error;
+mod fence;
 mod guard;
+mod line;
+mod local;
 mod locks;
-mod micros;
+mod place;
 mod record;
 mod response;
 

@@ -20,6 +20,7 @@ on_every_store!(
     holders_on_several_instances_never_overlap_and_their_fences_rise,
     one_of_many_parallel_tries_wins,
     dropping_the_guard_releases_the_lock,
+    a_lock_can_be_taken_again_straight_after_dropping_its_guard,
     a_lease_is_renewed_while_it_is_held,
 );
 
@@ -68,6 +69,13 @@ async fn dropping_the_guard_releases_the_lock(backend: &Backend) {
     assert!(there.acquire("a", PATIENCE).await.is_ok());
 }
 
+async fn a_lock_can_be_taken_again_straight_after_dropping_its_guard(backend: &Backend) {
+    let locks = locks(backend.store().await, LONG);
+    for _ in 0..20 {
+        drop(locks.clone().try_acquire("a").await.unwrap());
+    }
+}
+
 async fn a_lease_is_renewed_while_it_is_held(backend: &Backend) {
     let lease = Duration::from_secs(2);
     let (here, there) = (locks(backend.store().await, lease), locks(backend.store().await, lease));
@@ -98,7 +106,7 @@ async fn a_long_wait_still_ends_soon_after_the_release() {
         Instant::now()
     };
     let (released, next) = tokio::join!(release, locks.acquire("a", Duration::MAX));
-    assert!(next.is_ok() && released.elapsed() <= Duration::from_millis(201));
+    assert!(next.is_ok() && released.elapsed() <= Duration::from_millis(101));
 }
 
 #[tokio::test(start_paused = true)]

@@ -2,7 +2,9 @@
 
 mod faults;
 mod holding;
+mod running;
 mod stored;
+mod turns;
 
 use std::time::Duration;
 

@@ -1,4 +1,6 @@
-//! An exact reading of the store's clock. [`Store::now`] is an estimate, in milliseconds.
+//! The exact time that a fence starts from. [`Store::now`] is an estimate, in milliseconds.
+
+use tokio::time::Instant;
 
 use crate::{
     Error, Key, Result, Store,
@@ -6,13 +8,15 @@ use crate::{
 };
 
 /// Microseconds since the Unix epoch on the master of `key`, at some moment during the call.
-pub(super) async fn micros(store: &Store, key: &Key) -> Result<u64> {
+pub(super) async fn micros(store: &Store, key: &Key, deadline: Instant) -> Result<u64> {
     if !store.has_redis() {
         return Ok(store.now().as_millis() * 1000);
     }
-    let reply = store.command(key, Command::new("TIME"), store.deadline()).await;
+    let reply = store.command(key, Command::new("TIME"), deadline).await;
     // `TIME` changes nothing, so no failure of it is an unconfirmed write.
-    let reply = reply.map_err(|error| Error::unavailable(error.to_string()))?;
+    let reply = reply.map_err(|error| {
+        Error::unavailable("Redis did not answer TIME, which a lock needs").caused_by(error)
+    })?;
     parse(&reply).ok_or_else(|| Error::unavailable("Redis answered TIME with something else"))
 }
 
