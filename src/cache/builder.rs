@@ -2,12 +2,11 @@
 
 use std::{fmt, marker::PhantomData, ops::RangeInclusive, sync::Arc, time::Duration};
 
-use tokio::sync::Semaphore;
-
 use super::{
     Cache, Shards,
     flight::Groups,
     local::Local,
+    permits::Permits,
     policy::Policy,
     shards::Layout,
     shared::{Limits, Shared},
@@ -84,7 +83,8 @@ impl<T> CacheBuilder<T> {
     }
 
     /// For this long after its TTL, a row is still served to everyone but the one caller who
-    /// refreshes it. An invalidated row never is. Default: zero.
+    /// refreshes it, and to that one too if its loader fails. An invalidated row never is.
+    /// Default: zero.
     pub fn serve_stale_for(mut self, time: Duration) -> Self {
         self.stale_for = time;
         self
@@ -97,6 +97,8 @@ impl<T> CacheBuilder<T> {
     }
 
     /// How many loaders this instance runs at once, with or without Redis. Default: 32.
+    ///
+    /// A loader that reads a cache itself lends its place to the load that this starts.
     pub fn max_concurrent_loads(mut self, loads: usize) -> Self {
         self.limits.max_loads = loads;
         self
@@ -131,7 +133,7 @@ impl<T> CacheBuilder<T> {
     }
 
     /// Answers `None`, with no load and no entry, for keys that `filter` calls absent.
-    /// [`Cache::invalidate`] and [`Cache::write_through`] add their key to it. Default: none.
+    /// Each call that invalidates or writes a key adds it to the filter. Default: none.
     #[cfg(feature = "bloom")]
     pub fn filter(mut self, filter: crate::bloom::BloomFilter) -> Self {
         self.filter = Some(filter);
@@ -152,18 +154,20 @@ impl<T> CacheBuilder<T> {
         let shared = Shared {
             layout: Layout::new(self.shards, &self.table)?,
             outages: Outages::new(format!("the cache {:?} loads every row", self.table)),
-            table: self.table,
+            table: self.table.into(),
             policy,
             limits: self.limits,
             local: self.local.map(|(staleness, bytes)| Local::new(staleness, bytes as u64)),
             #[cfg(feature = "bloom")]
             filter: self.filter,
-            permits: Semaphore::new(self.limits.max_loads.min(Semaphore::MAX_PERMITS)),
+            permits: Permits::new(self.limits.max_loads),
+            turns: Groups::new(),
             flights: Groups::new(),
             queues: Groups::new(),
-            backlog: Default::default(),
+            pending: Default::default(),
             ticks: Default::default(),
             log: Default::default(),
+            stale_log: Default::default(),
         };
         Ok(Cache { shared: Arc::new(shared), values: PhantomData })
     }

@@ -3,18 +3,19 @@
 //! ```text
 //! version (1) | claim | row, if there is one
 //! claim: 0, or purpose (1 to load, 2 to write) | token (8) | until (6)
-//! row:   fresh until (6) | stale until (6) | value, or nothing if the row does not exist
+//! row:   fresh until (6) | stale until (6) | see `row`
 //! ```
 
 use bytes::Bytes;
-use serde::{Serialize, de::DeserializeOwned};
 
+use super::row::Row;
 use crate::{
-    Error, ErrorKind, Result,
+    Result,
     clock::Timestamp,
-    codec::Value,
-    codec::version,
-    codec::wire::{Reader, Writer},
+    codec::{
+        version,
+        wire::{Reader, Writer},
+    },
     store::Cell,
 };
 
@@ -49,32 +50,6 @@ pub(super) struct Cached {
     pub(super) stale_until: Timestamp,
 }
 
-/// An encoded `Option<T>`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) struct Row(pub(super) Bytes);
-
-impl Row {
-    pub(super) fn encode<T: Serialize>(value: Option<&T>) -> Result<(Self, usize)> {
-        let Some(value) = value else { return Ok((Self::default(), 0)) };
-        let value = Value::encode(value, "a loaded value")?;
-        let mut bytes = Vec::new();
-        value.borrowed().write(&mut bytes);
-        Ok((Self(bytes.into()), value.borrowed().json_len()))
-    }
-
-    pub(super) fn decode<T: DeserializeOwned>(&self) -> Result<Option<T>> {
-        if self.is_absent() {
-            return Ok(None);
-        }
-        let corrupt = || Error::new(ErrorKind::Value, "a cached value is corrupt");
-        Value::read(&mut Reader(&self.0)).ok_or_else(corrupt)?.decode("a cached value").map(Some)
-    }
-
-    pub(super) fn is_absent(&self) -> bool {
-        self.0.is_empty()
-    }
-}
-
 impl Entry {
     /// No cell, or a corrupt one, gives an empty entry.
     pub(super) fn decode(cell: Option<&Cell>) -> Result<Self> {
@@ -99,7 +74,7 @@ impl Entry {
         }
         if !reader.0.is_empty() {
             let (fresh_until, stale_until) = (reader.time()?, reader.time()?);
-            let row = Row(payload.slice_ref(reader.0));
+            let row = Row::read(payload.slice_ref(reader.0))?;
             entry.cached = Some(Cached { row, fresh_until, stale_until });
         }
         Some(entry)
@@ -114,7 +89,7 @@ impl Entry {
         if let Some(cached) = &self.cached {
             out.time(cached.fresh_until);
             out.time(cached.stale_until);
-            out.extend_from_slice(&cached.row.0);
+            cached.row.write(&mut out);
         }
         out.into()
     }
@@ -125,7 +100,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::testing::seeded;
+    use crate::{ErrorKind, testing::seeded};
 
     fn decode(payload: &[u8]) -> Result<Entry> {
         let time = Timestamp::default();
@@ -140,7 +115,8 @@ mod tests {
     fn version_1_is_pinned() {
         let at = Timestamp::from_millis;
         let cached = |value: Option<&u8>| {
-            let row = Row::encode(value).unwrap().0;
+            let value = value.map_or_else(Bytes::new, |_| Bytes::from_static(b"\x02\x0242"));
+            let row = Row { value, ..Row::default() };
             Some(Cached { row, fresh_until: at(2), stale_until: at(3) })
         };
         let claim = |purpose| Some(Claim { purpose, token: *b"my token", until: at(1) });
@@ -158,6 +134,26 @@ mod tests {
             assert_eq!(decode(stored).unwrap(), entry);
         }
         assert_eq!(decode(b"\x02").unwrap_err().kind(), ErrorKind::NewerFormat);
+    }
+
+    #[test]
+    fn what_follows_a_value_is_pinned() {
+        #[derive(serde::Serialize, serde::Deserialize)]
+        struct Stock {
+            n: u8,
+        }
+        let at = Timestamp::from_millis;
+        let row = |generation| Row::encode(&Stock { n: 7 }, at(generation)).unwrap().0;
+        for (row, stored) in [
+            (row(0), &b"\x07\x07{\"n\":7}\xcb\xaa\x0fg$\xae\x8b\n"[..]),
+            (row(4), b"\x07\x07{\"n\":7}\xcb\xaa\x0fg$\xae\x8b\n\0\0\0\0\0\x04"),
+            (Row::absent(at(4)), b"\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\x04"),
+        ] {
+            let cached = Some(Cached { row, fresh_until: at(2), stale_until: at(3) });
+            let entry = Entry { claim: None, cached };
+            assert_eq!(entry.encode().slice(14..), stored);
+            assert_eq!(decode(&entry.encode()).unwrap(), entry);
+        }
     }
 
     proptest! {

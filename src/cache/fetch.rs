@@ -1,29 +1,31 @@
 //! The read path: find the row, wait for it, or load it.
 
-use std::time::Duration;
-
+use futures_util::future::join;
 use serde::{Serialize, de::DeserializeOwned};
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use super::{
-    entry::{Entry, Purpose, Row, Token},
-    flight::{Outcome, Unclaimed},
+    entry::{Entry, Purpose, Token},
+    flight::Outcome,
+    generation::Generation,
     lease::Lease,
-    rules::{self, Step},
+    local::Ticket,
+    permits::{self, Permit},
+    row::Row,
+    rules::{self, Step, Usable},
     shards::Place,
-    shared::{Encoded, Shared},
+    shared::Shared,
 };
 use crate::{
-    Error, Result,
+    Result,
     load::LoadError,
     outage::{is_outage, probe_by_reading},
+    store::Snapshot,
 };
 
-/// After this many claims ended with no row, because the loader keeps failing or the key keeps
-/// changing, a caller stops waiting for claims.
+/// After this many waits ended with no row, because the loader keeps failing or the key keeps
+/// changing, a caller stops waiting.
 const MAX_WAITS: u32 = 3;
-const FIRST_POLL: Duration = Duration::from_millis(2);
-const LONGEST_POLL: Duration = Duration::from_millis(100);
 
 /// One call of `get_or_load`.
 pub(super) struct Fetch<'a> {
@@ -32,15 +34,23 @@ pub(super) struct Fetch<'a> {
     place: Place,
     /// When the call stops waiting for others.
     deadline: Instant,
-    /// A stored row that is not of the caller's type.
-    unreadable: Option<Row>,
+    usable: Usable,
+    /// From before the generation in `usable` was read.
+    ticket: Option<Ticket>,
+    waits_for_claims: u32,
+    waits_for_turns: u32,
 }
 
-enum Found {
-    Row(Row),
-    Claimed(Token),
-    Lease(Box<Lease>),
-    Outage,
+/// What the caller does next.
+enum Next {
+    Serve(Row),
+    /// Wait for whoever holds this claim.
+    Follow(Token),
+    /// Nobody is loading the key. The row is one that may still be served stale.
+    Claim(Snapshot, Option<Row>),
+    Load(Box<Lease>, Permit),
+    LoadUnclaimed,
+    LookAgain,
 }
 
 impl<'a> Fetch<'a> {
@@ -50,7 +60,10 @@ impl<'a> Fetch<'a> {
             id,
             place: cache.layout.home(id),
             deadline: cache.patience(),
-            unreadable: None,
+            usable: Usable::default(),
+            ticket: None,
+            waits_for_claims: 0,
+            waits_for_turns: 0,
         }
     }
 
@@ -63,135 +76,22 @@ impl<'a> Fetch<'a> {
         F: Future<Output = Result<Option<T>, E>>,
     {
         let arrived = self.cache.tick();
-        let mut waits = 0;
-        // An entry that this instance still has to invalidate is known to be old.
-        while !self.cache.backlog.read().owes(self.id) {
-            let row = match self.find().await {
-                Ok(Found::Row(row)) => row,
-                Ok(Found::Lease(lease)) => return self.load(*lease, loader).await,
-                Ok(Found::Outage) => break,
-                Ok(Found::Claimed(_)) if waits >= MAX_WAITS => break,
-                Ok(Found::Claimed(token)) => {
-                    waits += 1;
-                    match self.cache.wait(self.deadline, self.follow(token)).await? {
-                        Some(Outcome::Row(row)) => row,
-                        Some(Outcome::Unshareable) => break,
-                        None => continue,
-                    }
-                }
-                Err(error) if is_outage(&error) => {
-                    self.cache.warn(&error);
-                    break;
-                }
-                Err(error) => return Err(error.into()),
-            };
-            match row.decode() {
-                Ok(value) => return Ok(value),
-                Err(error) => self.cache.warn(&error),
+        let mut next = self.find().await?;
+        if let Next::Serve(row) = next {
+            if let Some(value) = self.decode(row) {
+                self.cache.count_hit();
+                return Ok(value);
             }
-            if self.unreadable.replace(row).is_some() {
-                break;
-            }
+            next = Next::LookAgain;
         }
-        self.load_unclaimed(arrived, loader).await
+        self.cache.count_miss();
+        // Boxed, so that a hit does not carry the state of a miss.
+        Box::pin(self.miss(next, arrived, loader)).await
     }
 
-    async fn find(&self) -> Result<Found> {
-        let Self { cache, id, place: Place { store, key }, .. } = self;
-        let ticket = cache.ticket(id);
-        let read =
-            cache.outages.attempt(store, key, store.read(key, store.deadline()), probe_by_reading);
-        let Some(known) = read.await? else { return Ok(Found::Outage) };
-        let (entry, now) = (Entry::decode(known.cell.as_ref())?, store.now());
-        Ok(match rules::judge(&entry, self.unreadable.as_ref(), now) {
-            Step::Load if entry.cached.is_none() && !cache.may_exist(id).await => {
-                Found::Row(Row::default())
-            }
-            Step::Load => {
-                let mut lease =
-                    Lease::new(self.place.clone(), Purpose::Load, cache.limits.lease, known);
-                // Boxed, so that a hit does not carry the state of a miss.
-                match Box::pin(lease.take(self.unreadable.as_ref())).await? {
-                    Step::Load => Found::Lease(Box::new(lease)),
-                    Step::Wait(token) => Found::Claimed(token),
-                    Step::Serve(cached) => Found::Row(cached.row),
-                }
-            }
-            Step::Wait(token) => Found::Claimed(token),
-            Step::Serve(cached) => {
-                if let (Some(cell), None) = (&known.cell, entry.claim)
-                    && cache.policy.must_prolong(&cached, cell.deadline, now)
-                {
-                    store.touch(
-                        key,
-                        &known,
-                        (cache.policy.deadline(&cached, now, rand::random()), now),
-                        |_, _| false,
-                    );
-                }
-                cache.keep_locally(id, ticket, &cached, now);
-                Found::Row(cached.row)
-            }
-        })
-    }
-
-    /// Waits until the claim with `token` ends. Gives its outcome if it was this process's.
-    async fn follow(&self, token: Token) -> Option<Outcome> {
-        let flight = self.cache.flights.join(token);
-        let mut outcome = flight.outcome.subscribe();
-        tokio::select! {
-            biased;
-            Ok(outcome) = outcome.wait_for(Option::is_some) => outcome.clone(),
-            _ = flight.ended.get_or_init(|| self.poll(token)) => None,
-        }
-    }
-
-    async fn poll(&self, token: Token) {
-        let Place { store, key } = &self.place;
-        let mut pause = FIRST_POLL;
-        loop {
-            sleep(pause).await;
-            pause = (pause * 2).min(LONGEST_POLL);
-            let entry = store
-                .read(key, store.deadline())
-                .await
-                .and_then(|known| Entry::decode(known.cell.as_ref()));
-            let claim = entry.ok().and_then(|entry| entry.claim);
-            if claim.is_none_or(|claim| claim.token != token || claim.until <= store.now()) {
-                return;
-            }
-        }
-    }
-
-    async fn load<T, E, F>(
-        &self,
-        lease: Lease,
-        loader: impl FnOnce() -> F,
-    ) -> Result<Option<T>, LoadError<E>>
-    where
-        T: Serialize,
-        F: Future<Output = Result<Option<T>, E>>,
-    {
-        let Self { cache, id, .. } = self;
-        let flight = cache.flights.join(lease.token());
-        let value = cache.load(self.deadline, loader).await?;
-        let encoded = cache.encode(value.as_ref());
-        flight.outcome.send_replace(Some(Outcome::from(&encoded)));
-        if let Encoded::Storable(row) = encoded {
-            let ticket = cache.ticket(id);
-            match Box::pin(lease.fill(row, &cache.policy)).await {
-                Ok(Some(cached)) => cache.keep_locally(id, ticket, &cached, self.place.store.now()),
-                Ok(None) => {}
-                Err(error) => cache.warn(&error),
-            }
-        }
-        Ok(value)
-    }
-
-    /// Loads without the store. Nothing then tells of a change to the row, so a caller shares only
-    /// a load that began after it arrived.
-    async fn load_unclaimed<T, E, F>(
-        &self,
+    async fn miss<T, E, F>(
+        &mut self,
+        mut next: Next,
         arrived: u64,
         loader: impl FnOnce() -> F,
     ) -> Result<Option<T>, LoadError<E>>
@@ -199,43 +99,162 @@ impl<'a> Fetch<'a> {
         T: Serialize + DeserializeOwned,
         F: Future<Output = Result<Option<T>, E>>,
     {
-        // The filter may be in another store, which still answers.
-        if !self.cache.may_exist(self.id).await {
-            return Ok(None);
+        loop {
+            next = match next {
+                Next::Serve(row) => {
+                    let is_second = self.usable.unreadable.is_some();
+                    match self.decode(row) {
+                        Some(value) => return Ok(value),
+                        // Another build keeps storing its own type.
+                        None if is_second => break,
+                        None => Next::LookAgain,
+                    }
+                }
+                Next::Follow(token) => self.follow(token).await?,
+                Next::Claim(known, stale) => self.claim(known, stale).await?,
+                Next::Load(lease, permit) => return self.load(*lease, permit, loader).await,
+                Next::LoadUnclaimed => break,
+                Next::LookAgain => self.find().await?,
+            };
         }
-        // The store's timeout is not the other loads' fault.
-        let (cache, deadline) = (self.cache, self.cache.patience());
-        let queue = cache.queues.join(self.id.to_owned());
-        let mut last = cache.wait(deadline, queue.lock()).await?;
-        if let Some(load) = last.as_ref().filter(|load| load.began > arrived) {
-            let outcome = load.outcome.clone().ok_or_else(|| {
-                Error::unavailable(format!(
-                    "a load of `{}` that this call shared failed",
-                    cache.table
-                ))
-            })?;
-            drop(last);
-            if let Outcome::Row(row) = outcome
-                && let Ok(value) = row.decode()
-            {
-                return Ok(value);
-            }
-            return cache.load(deadline, loader).await;
-        }
-        let began = cache.tick();
-        let loaded = cache.load(deadline, loader).await;
-        let outcome =
-            loaded.as_ref().ok().map(|value| Outcome::from(&cache.encode(value.as_ref())));
-        *last = Some(Unclaimed { began, outcome });
-        loaded
+        self.cache.load_unclaimed(self.id, arrived, loader).await
     }
-}
 
-impl From<&Encoded> for Outcome {
-    fn from(encoded: &Encoded) -> Self {
-        match encoded {
-            Encoded::Storable(row) | Encoded::TooLarge(row) => Self::Row(row.clone()),
-            Encoded::Refused => Self::Unshareable,
+    fn decode<T: Serialize + DeserializeOwned>(&mut self, row: Row) -> Option<Option<T>> {
+        let decoded = row.decode().inspect_err(|error| self.cache.warn(error)).ok();
+        if decoded.is_none() {
+            self.usable.unreadable = Some(row);
         }
+        decoded
+    }
+
+    async fn find(&mut self) -> Result<Next> {
+        let (cache, id) = (self.cache, self.id);
+        // An entry that this instance has yet to invalidate is known to be old.
+        if cache.pending.read().covers(id) {
+            return Ok(Next::LoadUnclaimed);
+        }
+        self.ticket = cache.ticket(id);
+        let Some((known, generation)) = self.read().await? else { return Ok(Next::LoadUnclaimed) };
+        self.usable.generation = generation;
+        let Place { store, key, .. } = &self.place;
+        let (entry, now) = (Entry::decode(known.cell.as_ref())?, store.now());
+        Ok(match rules::judge(&entry, &self.usable, now) {
+            Step::Load if entry.cached.is_none() && !Box::pin(cache.may_exist(id)).await => {
+                Next::Serve(Row::default())
+            }
+            Step::Load => Next::Claim(known, rules::stale_row(entry, &self.usable, now)),
+            Step::Wait(token) => Next::Follow(token),
+            Step::Serve(cached) => {
+                if let (Some(cell), None) = (&known.cell, entry.claim)
+                    && cache.policy.must_prolong(&cached, cell.deadline, now)
+                {
+                    let deadline = cache.policy.deadline(&cached, now, rand::random());
+                    store.touch(key, &known, (deadline, now), |_, _| false);
+                }
+                cache.keep_locally(id, self.ticket, &cached, now);
+                Next::Serve(cached.row)
+            }
+        })
+    }
+
+    /// Reads the entry and the table's generation in one round trip. Gives `None` in an outage.
+    async fn read(&self) -> Result<Option<(Snapshot, Generation)>> {
+        let (outages, Place { store, key, generations }) = (&self.cache.outages, &self.place);
+        let entry =
+            outages.attempt(store, key, store.read(key, store.deadline()), probe_by_reading);
+        if let Some(generation) = generations.trusted() {
+            return Ok(entry.await?.zip(Some(generation)));
+        }
+        let current = generations.current();
+        let generation = outages.attempt(store, &generations.key, current, probe_by_reading);
+        let (entry, generation) = Box::pin(join(entry, generation)).await;
+        Ok(entry?.zip(generation?))
+    }
+
+    /// Gets a permit, and then claims the key unless another caller has been faster.
+    async fn claim(&mut self, known: Snapshot, stale: Option<Row>) -> Result<Next> {
+        let cache = self.cache;
+        let (turns, _turn);
+        let permit = match (cache.permits.try_acquire(), stale) {
+            (Some(permit), _) => permit,
+            (None, Some(stale)) => return Ok(Next::Serve(stale)),
+            (None, None) if permits::is_nested() => cache.permit(self.deadline).await?,
+            (None, None) if self.waits_for_turns >= MAX_WAITS => return Ok(Next::LoadUnclaimed),
+            // One caller queues for a permit, and the others for that caller's claim.
+            (None, None) => {
+                turns = cache.turns.join(self.id.to_owned());
+                let Ok(turn) = turns.try_lock() else {
+                    self.waits_for_turns += 1;
+                    return cache.wait(self.deadline, turns.lock()).await.map(|_| Next::LookAgain);
+                };
+                _turn = turn;
+                cache.permit(self.deadline).await?
+            }
+        };
+        let mut lease = Lease::new(self.place.clone(), Purpose::Load, cache.limits.lease, known);
+        match lease.take(&self.usable).await {
+            Ok(Step::Load) => Ok(Next::Load(Box::new(lease), permit)),
+            Ok(Step::Serve(cached)) => Ok(Next::Serve(cached.row)),
+            Ok(Step::Wait(token)) => Ok(Next::Follow(token)),
+            Err(error) if is_outage(&error) => {
+                cache.warn(&error);
+                Ok(Next::LoadUnclaimed)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Waits until the claim with `token` ends.
+    async fn follow(&mut self, token: Token) -> Result<Next> {
+        if self.waits_for_claims >= MAX_WAITS || permits::is_callers(token) {
+            return Ok(Next::LoadUnclaimed);
+        }
+        self.waits_for_claims += 1;
+        let (cache, flight) = (self.cache, self.cache.flights.join(token));
+        let ended = flight.end(&self.place, token);
+        let outcome = if permits::is_nested() {
+            // The claim's holder may be waiting for this caller's own loader.
+            let ended = tokio::time::timeout(cache.limits.load_timeout / 4, ended);
+            ended.await.unwrap_or(Some(Outcome::Unshareable))
+        } else {
+            cache.wait(self.deadline, ended).await?
+        };
+        Ok(match outcome {
+            Some(Outcome::Row(row)) if self.usable.allows(&row) => Next::Serve(row),
+            Some(Outcome::Unshareable) => Next::LoadUnclaimed,
+            _ => Next::LookAgain,
+        })
+    }
+
+    async fn load<T, E, F>(
+        &self,
+        lease: Lease,
+        permit: Permit,
+        loader: impl FnOnce() -> F,
+    ) -> Result<Option<T>, LoadError<E>>
+    where
+        T: Serialize + DeserializeOwned,
+        F: Future<Output = Result<Option<T>, E>>,
+    {
+        let Self { cache, id, place, usable, ticket, .. } = self;
+        let flight = cache.flights.join(lease.token());
+        let (value, encoded) = match cache.load(permit, vec![lease.token()], loader).await {
+            Ok(value) => cache.encode(value, usable.generation),
+            Err(error) if cache.policy.stale_for.is_zero() => return Err(error),
+            Err(error) => {
+                let stale = lease.release(usable).await.and_then(|row| row.decode().ok());
+                return stale.inspect(|_| cache.warn_of_stale_row()).ok_or(error);
+            }
+        };
+        flight.share(Outcome::from(&encoded));
+        if let Some(row) = encoded.storable() {
+            match lease.fill(row, &cache.policy).await {
+                Ok(Some(cached)) => cache.keep_locally(id, *ticket, &cached, place.store.now()),
+                Ok(None) => {}
+                Err(error) => cache.warn(&error),
+            }
+        }
+        Ok(value)
     }
 }

@@ -1,11 +1,22 @@
 //! How the callers in one process share a load.
 
-use std::{collections::HashMap, hash::Hash, ops::Deref, sync::Arc};
+use std::{collections::HashMap, hash::Hash, ops::Deref, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use tokio::sync::{OnceCell, watch};
+use tokio::{
+    sync::{OnceCell, watch},
+    time::sleep,
+};
 
-use super::entry::Row;
+use super::{
+    entry::{Entry, Token},
+    row::Row,
+    shards::Place,
+    shared::Encoded,
+};
+
+const FIRST_POLL: Duration = Duration::from_millis(2);
+const LONGEST_POLL: Duration = Duration::from_millis(100);
 
 /// What a load leaves for those who waited.
 #[derive(Clone)]
@@ -15,24 +26,53 @@ pub(super) enum Outcome {
     Unshareable,
 }
 
+impl From<&Encoded> for Outcome {
+    fn from(encoded: &Encoded) -> Self {
+        match encoded {
+            Encoded::Storable(row) | Encoded::TooLarge(row) => Self::Row(row.clone()),
+            Encoded::Refused => Self::Unshareable,
+        }
+    }
+}
+
 /// The callers who wait for one claim. Each saw the claim in place, so no invalidation that ended
 /// before their call came after the load began.
 #[derive(Default)]
 pub(super) struct Flight {
     /// Set if the claim's holder is in this process.
-    pub(super) outcome: watch::Sender<Option<Outcome>>,
+    outcome: watch::Sender<Option<Outcome>>,
     /// Set by the one waiter that watches the store for them all.
-    pub(super) ended: OnceCell<()>,
+    ended: OnceCell<()>,
 }
 
-/// The callers who load one key with no claim, one at a time. Holds the last load.
-pub(super) type Queue = tokio::sync::Mutex<Option<Unclaimed>>;
+impl Flight {
+    pub(super) fn share(&self, outcome: Outcome) {
+        self.outcome.send_replace(Some(outcome));
+    }
 
-pub(super) struct Unclaimed {
-    /// It may be shared only with callers who arrived before this tick.
-    pub(super) began: u64,
-    /// `None` if the load failed.
-    pub(super) outcome: Option<Outcome>,
+    /// Waits until the claim with `token` ends. Gives its outcome if it was this process's.
+    pub(super) async fn end(&self, place: &Place, token: Token) -> Option<Outcome> {
+        let mut outcome = self.outcome.subscribe();
+        tokio::select! {
+            biased;
+            Ok(outcome) = outcome.wait_for(Option::is_some) => outcome.clone(),
+            _ = self.ended.get_or_init(|| poll(place, token)) => None,
+        }
+    }
+}
+
+async fn poll(Place { store, key, .. }: &Place, token: Token) {
+    let mut pause = FIRST_POLL;
+    loop {
+        sleep(pause).await;
+        pause = (pause * 2).min(LONGEST_POLL);
+        let known = store.read(key, store.deadline()).await;
+        let entry = known.and_then(|known| Entry::decode(known.cell.as_ref()));
+        let claim = entry.ok().and_then(|entry| entry.claim);
+        if claim.is_none_or(|claim| claim.token != token || claim.until <= store.now()) {
+            return;
+        }
+    }
 }
 
 /// Values that exist for as long as someone has joined them.

@@ -2,18 +2,20 @@
 
 use std::time::Duration;
 
-use tokio::{runtime::Handle, time::sleep};
+use tokio::{runtime::Handle, time::Instant};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    entry::{Cached, Claim, Entry, Purpose, Row, Token},
+    entry::{Cached, Claim, Entry, Purpose, Token},
     policy::Policy,
-    rules::{self, Step},
+    row::Row,
+    rules::{self, Step, Usable},
     shards::Place,
 };
 use crate::{
     Result,
     clock::Timestamp,
+    lease::{Renewal, renew_until_lost},
     store::{Cell, Change, Durability, Snapshot},
 };
 
@@ -48,12 +50,12 @@ impl Lease {
 
     /// Makes the claim, which `Step::Load` confirms. A writer always does; a loader judges the
     /// entry again in the same atomic step, since another may have been faster.
-    pub(super) async fn take(&mut self, unreadable: Option<&Row>) -> Result<Step> {
+    pub(super) async fn take(&mut self, usable: &Usable) -> Result<Step> {
         self.open = true;
-        let terms = &self.terms;
+        let (terms, asked) = (&self.terms, Instant::now());
         let rule = |entry: Entry, cell: Option<&Cell>, now| match (
             terms.purpose,
-            rules::judge(&entry, unreadable, now),
+            rules::judge(&entry, usable, now),
         ) {
             (Purpose::Write, _) | (_, Step::Load) => {
                 (rules::claim(entry, cell, terms.claim(now), now), Step::Load)
@@ -63,7 +65,7 @@ impl Lease {
         let (step, known) = terms.change(self.known.clone(), Durability::Normal, rule).await?;
         (self.known, self.open) = (known, matches!(step, Step::Load));
         if self.open {
-            let renewal = tokio::spawn(terms.clone().renew(self.known.clone()));
+            let renewal = tokio::spawn(terms.clone().renew(asked));
             self.renewal = Some(AbortOnDropHandle::new(renewal));
         }
         Ok(step)
@@ -95,6 +97,15 @@ impl Lease {
         self.open = false;
         Ok(stored.then_some(cached))
     }
+
+    /// Gives up a loader's claim, and gives the old row if it may still be served. An invalidation
+    /// would have revoked the claim.
+    pub(super) async fn release(mut self, usable: &Usable) -> Option<Row> {
+        self.renewal = None;
+        let held = self.terms.release(self.known.clone()).await;
+        self.open = false;
+        rules::stale_row(held?, usable, self.terms.place.store.now())
+    }
 }
 
 impl Drop for Lease {
@@ -105,12 +116,7 @@ impl Drop for Lease {
             && let Ok(runtime) = Handle::try_current()
         {
             let (terms, known) = (self.terms.clone(), self.known.clone());
-            runtime.spawn(async move {
-                let rule = |entry, cell: Option<&Cell>, now| {
-                    (rules::release(entry, cell, terms.token, now), ())
-                };
-                drop(terms.change(known, Durability::Normal, rule).await);
-            });
+            runtime.spawn(async move { terms.release(known).await });
         }
     }
 }
@@ -128,24 +134,28 @@ impl Terms {
     ) -> Result<(T, Snapshot)> {
         let rule =
             |cell: Option<&Cell>, now| Entry::decode(cell).map(|entry| rule(entry, cell, now));
-        let Place { store, key } = &self.place;
+        let Place { store, key, .. } = &self.place;
         store.modify_from(key, &known, durability, store.deadline(), rule).await
     }
 
+    /// Gives the entry if it still had the claim.
+    async fn release(&self, known: Snapshot) -> Option<Entry> {
+        let rule = |entry: Entry, cell: Option<&Cell>, now| {
+            let held = rules::is_held(&entry, self.token).then(|| entry.clone());
+            (rules::release(entry, cell, self.token, now), held)
+        };
+        self.change(known, Durability::Normal, rule).await.ok()?.0
+    }
+
     /// Runs in a task of its own, so that it goes on while a loader blocks its thread.
-    async fn renew(self, mut known: Snapshot) {
+    async fn renew(self, asked: Instant) {
         let rule = |entry: Entry, cell: Option<&Cell>, now| match rules::is_held(&entry, self.token)
         {
-            true => (rules::claim(entry, cell, self.claim(now), now), true),
-            false => (Change::Keep, false),
+            true => (rules::claim(entry, cell, self.claim(now), now), Renewal::Held),
+            false => (Change::Keep, Renewal::Lost),
         };
-        loop {
-            sleep(self.length / 3).await;
-            match self.change(known.clone(), Durability::Normal, rule).await {
-                Ok((true, after)) => known = after,
-                Ok((false, _)) => return,
-                Err(error) => tracing::debug!(%error, "could not renew a claim on a cache entry"),
-            }
-        }
+        let renew =
+            || async { Ok(self.change(Snapshot::default(), Durability::Normal, rule).await?.0) };
+        renew_until_lost(self.length, asked, renew).await;
     }
 }

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use foldhash::fast::RandomState;
 use tokio::time::Instant;
 
-use super::entry::Row;
+use super::row::Row;
 
 const STRIPES: usize = 4096;
 /// Roughly what an entry costs beside its key and row.
@@ -42,7 +42,7 @@ pub(super) struct Ticket {
 impl Local {
     pub(super) fn new(max_staleness: Duration, max_bytes: u64) -> Self {
         let weigh = |id: &String, held: &Held| {
-            (OVERHEAD + id.len() + held.row.0.len()).try_into().unwrap_or(u32::MAX)
+            (OVERHEAD + id.len() + held.row.value.len()).try_into().unwrap_or(u32::MAX)
         };
         let rows = moka::sync::Cache::builder().max_capacity(max_bytes).weigher(weigh);
         Self {
@@ -70,12 +70,18 @@ impl Local {
     pub(super) fn put(&self, id: &str, ticket: Ticket, row: &Row, fresh_for: Duration) {
         let until = ticket.taken + self.max_staleness.min(fresh_for);
         // A slice would keep the connection's whole read buffer alive.
-        let row = Row(Bytes::copy_from_slice(&row.0));
+        let row = Row { value: Bytes::copy_from_slice(&row.value), ..*row };
         self.rows.insert(id.to_owned(), Held { row, changes: ticket.changes, until });
     }
 
     pub(super) fn forget(&self, id: &str) {
         self.changes(id).fetch_add(1, SeqCst);
+    }
+
+    pub(super) fn forget_all(&self) {
+        for changes in &self.changes {
+            changes.fetch_add(1, SeqCst);
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::entry::{Cached, Row};
+use super::{entry::Cached, row::Row};
 use crate::clock::Timestamp;
 
 #[derive(Clone, Copy, Debug)]
@@ -66,7 +66,7 @@ mod tests {
             let [ttl, stale_for, idle] = seconds.map(Duration::from_secs);
             let policy = Policy { ttl, absent_ttl: ttl, stale_for, idle_timeout: Some(idle), jitter };
             let now = Timestamp::from_millis(1000);
-            let cached = policy.stamp(Row("row".into()), now, luck);
+            let cached = policy.stamp(Row { value: "row".into(), ..Row::default() }, now, luck);
             prop_assert!((now + ttl / 2..=now + ttl).contains(&cached.fresh_until));
             let deadline = policy.deadline(&cached, now, luck);
             prop_assert!(deadline <= now + policy.longest_life());

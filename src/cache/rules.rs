@@ -4,7 +4,11 @@
 //! database was asked and is still there. Every change to the database ends by deleting the entry,
 //! or by storing under its own claim, so no earlier claim survives it.
 
-use super::entry::{Cached, Claim, Entry, Purpose, Row, Token};
+use super::{
+    entry::{Cached, Claim, Entry, Purpose, Token},
+    generation::Generation,
+    row::Row,
+};
 use crate::{
     clock::Timestamp,
     store::{Cell, Change},
@@ -18,16 +22,36 @@ pub(super) enum Step {
     Load,
 }
 
-/// `unreadable` is a row that the reader has failed to decode, which is as good as none.
-pub(super) fn judge(entry: &Entry, unreadable: Option<&Row>, now: Timestamp) -> Step {
+/// Which stored rows a reader can use. Any other is as good as none.
+#[derive(Default)]
+pub(super) struct Usable {
+    /// The lowest generation that no clear has voided.
+    pub(super) generation: Generation,
+    /// A row that the reader has failed to decode.
+    pub(super) unreadable: Option<Row>,
+}
+
+impl Usable {
+    pub(super) fn allows(&self, row: &Row) -> bool {
+        row.generation >= self.generation && Some(row) != self.unreadable.as_ref()
+    }
+}
+
+pub(super) fn judge(entry: &Entry, usable: &Usable, now: Timestamp) -> Step {
     let holder = entry.claim.filter(|claim| claim.until > now);
-    let cached = entry.cached.as_ref().filter(|cached| Some(&cached.row) != unreadable);
+    let cached = entry.cached.as_ref().filter(|cached| usable.allows(&cached.row));
     match (cached, holder) {
         (Some(cached), _) if now < cached.fresh_until => Step::Serve(cached.clone()),
         (Some(cached), Some(_)) if now < cached.stale_until => Step::Serve(cached.clone()),
         (_, Some(holder)) => Step::Wait(holder.token),
         (_, None) => Step::Load,
     }
+}
+
+/// The row to fall back on when the entry cannot be refreshed.
+pub(super) fn stale_row(entry: Entry, usable: &Usable, now: Timestamp) -> Option<Row> {
+    let cached = entry.cached.filter(|cached| now < cached.stale_until)?;
+    usable.allows(&cached.row).then_some(cached.row)
 }
 
 /// Puts `claim` on the entry in `cell`, in place of any other.
@@ -95,13 +119,14 @@ mod tests {
             let (now, later) = (Timestamp::from_millis(0), Timestamp::from_millis(9));
             let (mut cell, mut database) = (None, 0_u16);
             let (mut phase, mut seen) = ([0; 5], [0; 5]);
-            let row = |value: u16| Row(value.to_string().into());
+            let row = |value: u16| Row { value: vec![2, 2, (value >> 8) as u8, value as u8].into(), ..Row::default() };
+            let any = Usable::default();
             for actor in order {
                 let (entry, token) = (Entry::decode(cell.as_ref()).unwrap(), [actor as u8; 8]);
                 let purpose = if actor < 2 { Purpose::Load } else { Purpose::Write };
                 let is_reader = purpose == Purpose::Load;
                 let change = match phase[actor] {
-                    0 if is_reader && !matches!(judge(&entry, None, now), Step::Load) => continue,
+                    0 if is_reader && !matches!(judge(&entry, &any, now), Step::Load) => continue,
                     0 if actor == 4 => Change::Keep,
                     0 => claim(entry, cell.as_ref(), Claim { purpose, token, until: later }, now),
                     1 => {
@@ -121,7 +146,7 @@ mod tests {
                     Change::Put(new) => cell = Some(new),
                     Change::Delete => cell = None,
                 }
-                if let Step::Serve(cached) = judge(&Entry::decode(cell.as_ref()).unwrap(), None, now)
+                if let Step::Serve(cached) = judge(&Entry::decode(cell.as_ref()).unwrap(), &any, now)
                     && !phase[2..].contains(&2)
                 {
                     prop_assert_eq!(cached.row, row(database));

@@ -1,10 +1,16 @@
 //! Spreading a cache over several stores.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, iter, sync::Arc};
 
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use sha2::{Digest, Sha256};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::{Error, Key, Result, Store, key::Prefix};
+use super::generation::Generations;
+use crate::{Error, Key, Result, Store, clock::Timestamp, key::Prefix};
+
+/// A longer key is stored as its hash, so that a visitor's input cannot fill Redis with keys.
+const MAX_PLAIN_LEN: usize = 128;
 
 /// The stores that a cache is spread over, by rendezvous hashing. A lone [`Store`] converts to it.
 ///
@@ -51,6 +57,7 @@ struct Shard {
     seed: u64,
     store: Store,
     table: Prefix,
+    generations: Arc<Generations>,
 }
 
 /// A key in the store that holds it.
@@ -58,6 +65,7 @@ struct Shard {
 pub(super) struct Place {
     pub(super) store: Store,
     pub(super) key: Key,
+    pub(super) generations: Arc<Generations>,
 }
 
 impl Layout {
@@ -69,11 +77,11 @@ impl Layout {
                     "the shards are empty or repeat a name; give each store a name of its own",
                 ));
             }
-            let shard = |(name, store): (String, Store)| Shard {
-                seed: xxh3_64(format!("{table}:{name}").as_bytes()),
-                table: store.prefix("cache", table),
-                name,
-                store,
+            let shard = |(name, store): (String, Store)| {
+                let (seed, table) =
+                    (xxh3_64(format!("{table}:{name}").as_bytes()), store.prefix("cache", table));
+                let generations = Generations::new(store.clone(), table.reserved_key("generation"));
+                Shard { name, seed, store, table, generations }
             };
             Ok(stores.into_iter().map(shard).collect())
         };
@@ -85,11 +93,22 @@ impl Layout {
         owner(&self.rings[0], id).place(id)
     }
 
-    /// Where else an instance may have stored `id`.
-    pub(super) fn others(&self, id: &str) -> impl Iterator<Item = Place> {
-        let owners = self.rings[1..].iter().map(move |ring| owner(ring, id));
-        let moved = move |shard: &&Shard| shard.name != owner(&self.rings[0], id).name;
-        owners.filter(moved).map(move |shard| shard.place(id))
+    /// Where any instance may have stored `id`, with its [home](Self::home) first.
+    pub(super) fn places(&self, id: &str) -> Vec<Place> {
+        let home = owner(&self.rings[0], id);
+        let others = self.rings[1..].iter().map(|ring| owner(ring, id));
+        let shards = iter::once(home).chain(others.filter(|shard| shard.name != home.name));
+        shards.map(|shard| shard.place(id)).collect()
+    }
+
+    /// The table's generation in each store.
+    pub(super) fn generations(&self) -> Vec<&Generations> {
+        self.rings.iter().flatten().map(|shard| &*shard.generations).collect()
+    }
+
+    /// The time on one store's clock.
+    pub(super) fn now(&self) -> Timestamp {
+        self.rings[0][0].store.now()
     }
 }
 
@@ -100,7 +119,11 @@ fn owner<'a>(ring: &'a [Shard], id: &str) -> &'a Shard {
 
 impl Shard {
     fn place(&self, id: &str) -> Place {
-        Place { store: self.store.clone(), key: self.table.key(id) }
+        let key = match id.len() {
+            ..=MAX_PLAIN_LEN => self.table.key(id),
+            _ => self.table.reserved_key(&URL_SAFE_NO_PAD.encode(Sha256::digest(id))),
+        };
+        Place { store: self.store.clone(), key, generations: self.generations.clone() }
     }
 }
 

@@ -9,42 +9,50 @@ use std::{
 };
 
 use parking_lot::RwLock;
-use serde::Serialize;
+use serde::{Serialize, de::DeserializeOwned};
 use tokio::{
-    sync::Semaphore,
+    sync::Mutex,
     time::{Instant, timeout, timeout_at},
 };
 
 use super::{
-    backlog::Backlog,
-    entry::{Cached, Row, Token},
-    flight::{Flight, Groups, Queue},
+    entry::{Cached, Token},
+    flight::{Flight, Groups},
+    generation::Generation,
     local::{Local, Ticket},
+    pending::{PendingInvalidations, Target},
+    permits::{self, Permit, Permits},
     policy::Policy,
+    row::Row,
     shards::Layout,
+    unclaimed::Queue,
 };
 use crate::{
     Error, ErrorKind, Result,
     clock::Timestamp,
     load::LoadError,
-    outage::{Outages, Throttle},
+    outage::{OutageLog, Outages},
+    store::observe::count,
 };
 
 pub(super) struct Shared {
-    pub(super) table: String,
+    pub(super) table: Arc<str>,
     pub(super) layout: Layout,
     pub(super) policy: Policy,
     pub(super) limits: Limits,
     pub(super) local: Option<Local>,
     #[cfg(feature = "bloom")]
     pub(super) filter: Option<crate::bloom::BloomFilter>,
-    pub(super) permits: Semaphore,
+    pub(super) permits: Permits,
+    /// For each key, held by the one caller who waits for a permit to load it.
+    pub(super) turns: Groups<String, Mutex<()>>,
     pub(super) flights: Groups<Token, Flight>,
     pub(super) queues: Groups<String, Queue>,
-    pub(super) backlog: RwLock<Backlog>,
+    pub(super) pending: RwLock<PendingInvalidations>,
     pub(super) ticks: AtomicU64,
     pub(super) outages: Arc<Outages>,
-    pub(super) log: Throttle,
+    pub(super) log: OutageLog,
+    pub(super) stale_log: OutageLog,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -63,9 +71,22 @@ impl Shared {
 
     /// Logs what the caller is not told.
     pub(super) fn warn(&self, error: &Error) {
-        if self.log.allows() {
-            tracing::warn!(%error, table = self.table, "a cache could not use or update an entry");
-        }
+        let table = &*self.table;
+        self.log
+            .failed(|| tracing::warn!(%error, table, "a cache could not use or update an entry"));
+    }
+
+    pub(super) fn warn_of_stale_row(&self) {
+        let table = &*self.table;
+        self.stale_log.failed(|| tracing::warn!(table, "a loader fails, so stale rows are served"));
+    }
+
+    pub(super) fn count_hit(&self) {
+        count!("cloakroom_cache_hits_total", "table" => self.table.clone());
+    }
+
+    pub(super) fn count_miss(&self) {
+        count!("cloakroom_cache_misses_total", "table" => self.table.clone());
     }
 
     pub(super) fn patience(&self) -> Instant {
@@ -81,14 +102,18 @@ impl Shared {
         timeout_at(deadline, on).await.map_err(|_| self.too_slow("a wait for other loads"))
     }
 
-    /// Runs a loader, within the bounds on number and time.
+    pub(super) async fn permit(&self, deadline: Instant) -> Result<Permit> {
+        self.wait(deadline, self.permits.acquire()).await
+    }
+
+    /// Runs a loader, for whose rows `claims` are held, within `load_timeout`.
     pub(super) async fn load<T, E, F: Future<Output = Result<T, E>>>(
         &self,
-        deadline: Instant,
+        _permit: Permit,
+        claims: Vec<Token>,
         loader: impl FnOnce() -> F,
     ) -> Result<T, LoadError<E>> {
-        let _permit = self.wait(deadline, self.permits.acquire()).await?;
-        let loaded = timeout(self.limits.load_timeout, loader()).await;
+        let loaded = timeout(self.limits.load_timeout, permits::call(claims, loader)).await;
         loaded.map_err(|_| self.too_slow("a load"))?.map_err(LoadError::Loader)
     }
 
@@ -97,19 +122,24 @@ impl Shared {
         Error::unavailable(format!("{what} of `{table}` took longer than load_timeout ({limit:?})"))
     }
 
-    /// A value that cannot be stored is no error: the caller has it, and the database is right.
-    pub(super) fn encode<T: Serialize>(&self, value: Option<&T>) -> Encoded {
+    /// Also gives the value as a hit would. One that cannot be stored is no error: the caller has
+    /// it, and the database is right.
+    pub(super) fn encode<T>(&self, value: Option<T>, generation: Generation) -> (Option<T>, Encoded)
+    where
+        T: Serialize + DeserializeOwned,
+    {
+        let Some(value) = value else { return (None, Encoded::Storable(Row::absent(generation))) };
         let limit = self.limits.max_value_size;
-        match Row::encode(value) {
-            Ok((row, size)) if size <= limit => Encoded::Storable(row),
-            Ok((row, size)) => {
+        match Row::encode(&value, generation) {
+            Ok((row, read, size)) if size <= limit => (Some(read), Encoded::Storable(row)),
+            Ok((row, read, size)) => {
                 let message = format!("a value of {size} bytes is over max_value_size ({limit})");
                 self.warn(&Error::new(ErrorKind::TooLarge, message));
-                Encoded::TooLarge(row)
+                (Some(read), Encoded::TooLarge(row))
             }
             Err(error) => {
                 self.warn(&error);
-                Encoded::Refused
+                (Some(value), Encoded::Refused)
             }
         }
     }
@@ -132,9 +162,11 @@ impl Shared {
         }
     }
 
-    pub(super) fn forget_locally(&self, id: &str) {
-        if let Some(local) = &self.local {
-            local.forget(id);
+    pub(super) fn forget_locally(&self, target: Target<&str>) {
+        match (&self.local, target) {
+            (Some(local), Target::Key(id)) => local.forget(id),
+            (Some(local), Target::Table) => local.forget_all(),
+            (None, _) => {}
         }
     }
 }
@@ -145,6 +177,15 @@ pub(super) enum Encoded {
     Refused,
 }
 
+impl Encoded {
+    pub(super) fn storable(self) -> Option<Row> {
+        match self {
+            Self::Storable(row) => Some(row),
+            Self::TooLarge(_) | Self::Refused => None,
+        }
+    }
+}
+
 #[cfg(feature = "bloom")]
 impl Shared {
     pub(super) async fn may_exist(&self, id: &str) -> bool {
@@ -152,8 +193,8 @@ impl Shared {
         filter.may_contain(id).await
     }
 
-    pub(super) async fn admit(&self, id: &str) -> Result<()> {
-        let Some(filter) = &self.filter else { return Ok(()) };
+    pub(super) async fn admit(&self, target: Target<&str>) -> Result<()> {
+        let (Some(filter), Target::Key(id)) = (&self.filter, target) else { return Ok(()) };
         filter.add(id).await
     }
 }
@@ -164,7 +205,7 @@ impl Shared {
         true
     }
 
-    pub(super) async fn admit(&self, _: &str) -> Result<()> {
+    pub(super) async fn admit(&self, _: Target<&str>) -> Result<()> {
         Ok(())
     }
 }

@@ -111,6 +111,25 @@ impl<'a> Value<&'a [u8]> {
         }
     }
 
+    /// Decodes, but fails unless `T` has the same fields as the type that was stored. `stored` names
+    /// those, if they were kept.
+    #[cfg(feature = "cache")]
+    pub(crate) fn decode_with_fields<T>(
+        self,
+        stored: Option<super::Fields>,
+        what: &str,
+    ) -> Result<T>
+    where
+        T: Serialize + DeserializeOwned,
+    {
+        let value = self.decode(what)?;
+        let is_same = match stored {
+            Some(_) => super::Fields::of(&value) == stored,
+            None => self.json().is_some_and(|json| super::fields::are_all_in(&json, &value)),
+        };
+        is_same.then_some(value).ok_or_else(|| unreadable::<T>(what, ", which has other fields"))
+    }
+
     /// Whether `json` is written exactly as this value is. It stops at the first difference.
     pub(crate) fn is_text_of(self, json: &serde_json::Value) -> bool {
         self.json().is_some_and(|text| {

@@ -6,9 +6,13 @@
 
 mod dropped;
 mod encoded;
+#[cfg(feature = "cache")]
+mod fields;
 mod outline;
 #[cfg(test)]
 mod tests;
 mod walk;
 
 pub(crate) use self::encoded::Value;
+#[cfg(feature = "cache")]
+pub(crate) use self::fields::Fields;

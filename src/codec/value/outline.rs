@@ -1,6 +1,6 @@
-//! Hashes by which two values are compared when their type has no `PartialEq`.
+//! A hash by which two values are compared when their type has no `PartialEq`.
 //!
-//! Each is a sum over the value's parts, so the order of a `HashMap` or `HashSet` does not count.
+//! It is a sum over the value's parts, so the order of a `HashMap` or `HashSet` does not count.
 
 use std::fmt::{self, Write};
 
@@ -29,19 +29,6 @@ pub(super) fn content(value: &impl Serialize) -> Result<u64, Refusal> {
         sum = sum.wrapping_add(hash(&bits.to_le_bytes(), hash(name.as_bytes(), path)));
     })?;
     Ok(sum)
-}
-
-/// A hash of the names of a value's fields, also of those that `skip_serializing_if` leaves out.
-/// It is stored, so it must not change from one release to the next.
-#[cfg(feature = "cache")]
-pub(crate) fn fields(value: &impl Serialize) -> Option<u64> {
-    let mut sum = 0_u64;
-    let walked = walk(value, |path, part| {
-        if let Part::Field(name) | Part::Skipped(name) = part {
-            sum = sum.wrapping_add(hash(name.as_bytes(), path));
-        }
-    });
-    walked.ok().map(|()| sum)
 }
 
 /// The length and sum of a text's bytes. Their order is left out, since a set may be written as

@@ -14,6 +14,7 @@ pub(super) enum Part<'a> {
     /// The name of a field, or a map's key.
     Field(&'a str),
     /// A field that `skip_serializing_if` left out.
+    #[cfg_attr(not(feature = "cache"), allow(dead_code))]
     Skipped(&'a str),
     /// A type or a variant by its name, with its bits if it is a scalar.
     Typed(&'static str, u128),

@@ -62,6 +62,24 @@ async fn an_expired_row_is_served_while_one_caller_refreshes_it() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_failing_loader_gets_the_stale_row_unless_that_is_invalidated_or_too_old() {
+    let cache = builder(Store::memory()).ttl(SECOND).serve_stale_for(SECOND * 60).build().unwrap();
+    join_all([1, 2].map(|key| get(&cache, key, 1))).await;
+    sleep(SECOND * 2).await;
+    let failing = async || cache.get_or_load(1, || async { Err("down") }).await.ok();
+    assert_eq!([failing().await, failing().await], [Some(Some(1)); 2]);
+
+    let refresh = Stalled::begin(Call::Load, &cache, 2).await;
+    cache.invalidate(2).await.unwrap();
+    assert_eq!(refresh.end(Err("down")).await, None);
+
+    let hung = cache.get_or_load(1, std::future::pending::<Result<_, Infallible>>);
+    assert_eq!(hung.await.unwrap(), Some(1));
+    sleep(SECOND * 30).await;
+    assert_eq!(failing().await, None);
+}
+
+#[tokio::test(start_paused = true)]
 async fn rows_in_use_stay_and_the_rest_return_on_demand() {
     let cache = builder(Store::memory()).idle_timeout(SECOND * 60).build().unwrap();
     put(&cache, 1, 1).await;

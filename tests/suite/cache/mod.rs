@@ -1,10 +1,13 @@
 //! The cache.
 
+mod clearing;
+mod deploys;
 mod expiry;
 mod faults;
 #[cfg(feature = "bloom")]
 mod filter;
 mod loading;
+mod nesting;
 mod shards;
 mod support;
 mod values;

@@ -17,7 +17,7 @@ use http_body_util::BodyExt;
 use tower::ServiceExt;
 
 use super::support::*;
-use crate::support::Server;
+use crate::support::{Logs, Server};
 
 #[tokio::test]
 async fn a_value_of_another_type_is_a_miss_and_is_replaced() {
@@ -85,12 +85,88 @@ async fn a_handler_answers_errors_with_a_status_and_no_detail() {
     for (id, status, text) in [
         ("7".to_owned(), 200, "Some(7)"),
         ("x".to_owned(), 503, "The service is unavailable. Try again in a moment."),
-        ("7".repeat(5000), 400, "The request holds a value that cannot be used."),
+        ("0".repeat(5000), 200, "Some(0)"),
     ] {
         let request = Request::get(format!("/{id}")).body(Body::empty()).unwrap();
         let response = app.clone().oneshot(request).await.unwrap();
         assert_eq!(response.status(), status);
         assert_eq!(response.into_body().collect().await.unwrap().to_bytes(), text);
+    }
+}
+
+#[tokio::test]
+async fn a_miss_gives_what_a_hit_will() {
+    #[derive(serde::Serialize, serde::Deserialize, Debug, PartialEq)]
+    struct User {
+        nick: Option<Option<u8>>,
+        #[serde(skip)]
+        password: u8,
+    }
+    let cache = Cache::<User>::builder(Store::memory(), "users").build().unwrap();
+    let select = |nick| async move { Ok::<_, Infallible>(Some(User { nick, password: 7 })) };
+    let skipped = Some(User { nick: None, password: 0 });
+    for _ in 0..2 {
+        assert_eq!(cache.get_or_load(1, || select(None)).await.unwrap(), skipped);
+        let uncached = cache.get_or_load(2, || select(Some(None))).await.unwrap();
+        assert_eq!(uncached.unwrap().nick, Some(None));
+    }
+    assert_eq!(cache.write_through(1, || select(None)).await.unwrap(), skipped);
+}
+
+#[tokio::test]
+async fn long_keys_are_stored_as_hashes() {
+    let server = Server::start();
+    let cache = builder(connect(&server).await).build().unwrap();
+    let read = async |end: &str, row| {
+        let load = || async move { Ok::<_, Infallible>(Some(row)) };
+        cache.get_or_load("é".repeat(50_000) + end, load).await.unwrap().unwrap()
+    };
+    assert_eq!([read("a", 1).await, read("b", 2).await, read("a", 3).await], [1, 2, 1]);
+    cache.invalidate("é".repeat(50_000) + "a").await.unwrap();
+    assert_eq!(
+        server.run::<Vec<String>>("KEYS cache:*"),
+        ["cache:orders:#MEQSrYXQFPb2EO4tOgsMVlyYA9Nnj9LHkD3NH0wNYw4"]
+    );
+}
+
+#[tokio::test]
+async fn warming_does_not_cache_absence_for_a_key_that_the_database_may_spell_otherwise() {
+    let cache = builder(Store::memory()).build().unwrap();
+    for (asked, answered) in [(["ada", "Ada"], "ada"), (["bob", "eve"], "Eve"), (["1", "2"], "02")]
+    {
+        cache.warm(asked, |_| async { Ok::<_, Infallible>([(answered, 7)]) }).await.unwrap();
+        let read = cache.get_or_load(asked[1], || async { Ok::<_, Infallible>(Some(7)) });
+        assert_eq!(read.await.unwrap(), Some(7));
+    }
+}
+
+#[tokio::test]
+async fn a_loaders_error_cannot_forge_a_line_of_the_log() {
+    let (cache, logs) = (builder(Store::memory()).build().unwrap(), Logs::capture());
+    let text = format!("no user 'é\n\u{1b}[2J\u{202e}' {}", "x".repeat(9000));
+    let failed = cache.get_or_load(1, || async { Err(text) }).await.unwrap_err();
+    drop(axum::response::IntoResponse::into_response(failed));
+    let logs = logs.text();
+    assert!(logs.contains(r"no user 'é\n\u{1b}[2J\u{202e}' x") && logs.len() < 2000, "{logs}");
+}
+
+#[cfg(feature = "metrics")]
+#[tokio::test]
+async fn hits_and_misses_are_counted() {
+    use metrics_util::debugging::{DebugValue, DebuggingRecorder};
+
+    let recorder = DebuggingRecorder::new();
+    let _recording = metrics::set_default_local_recorder(&recorder);
+    let store = Store::memory();
+    let local = builder(store.clone()).local_tier(SECOND * 99, 1 << 20).build().unwrap();
+    for cache in [&local, &local, &builder(store).build().unwrap()] {
+        get(cache, 1, 1).await;
+    }
+    let counts = recorder.snapshotter().snapshot().into_vec();
+    for (name, count) in [("cloakroom_cache_hits_total", 2), ("cloakroom_cache_misses_total", 1)] {
+        let key = metrics::Key::from_parts(name, &[("table", "orders")]);
+        let found = counts.iter().find(|(found, ..)| *found.key() == key);
+        assert_eq!(found.unwrap().3, DebugValue::Counter(count));
     }
 }
 

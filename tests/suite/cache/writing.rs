@@ -2,14 +2,21 @@
 
 use std::{
     convert::Infallible,
+    panic::AssertUnwindSafe,
     sync::{
         Arc,
         atomic::{AtomicU32, Ordering::SeqCst},
     },
 };
 
-use futures_util::future::join_all;
-use tokio::{task::yield_now, time::sleep};
+use futures_util::{
+    FutureExt,
+    future::{join, join_all},
+};
+use tokio::{
+    task::yield_now,
+    time::{sleep, timeout},
+};
 
 use super::support::*;
 use crate::support::{Backend, eventually};
@@ -84,6 +91,39 @@ async fn a_statement_that_commits_after_its_writer_was_cancelled_is_not_missed()
     sleep(SECOND).await;
     assert_eq!((get(&cache, 1, 1).await, get(&cache, 1, 2).await), (1, 1));
     sleep(SECOND * 3).await;
+    assert_eq!(get(&cache, 1, 2).await, 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_and_its_follow_up_finish_though_the_caller_is_dropped() {
+    let (cache, commits) =
+        (builder(cloakroom::Store::memory()).build().unwrap(), Database::default());
+    join_all([1, 2].map(|key| get(&cache, key, 1))).await;
+    let commit = || {
+        let commits = commits.clone();
+        async move {
+            sleep(SECOND * 60).await;
+            commits.query(Ok::<_, Infallible>(2)).await
+        }
+    };
+    let insert = commit();
+    let update = cache.invalidate_after(1, commit());
+    let insert = cache.run(|cache| async move { cache.invalidate(insert.await.unwrap()).await });
+    assert!(timeout(SECOND, join(update, insert)).await.is_err());
+    sleep(SECOND * 58).await;
+    assert_eq!(join_all([1, 2].map(|key| get(&cache, key, 1))).await, [1, 1]);
+    sleep(SECOND * 2).await;
+    assert_eq!(join_all([1, 2].map(|key| get(&cache, key, 2))).await, [2, 2]);
+    assert_eq!(commits.queries(), 2);
+}
+
+#[tokio::test]
+async fn a_write_that_panics_invalidates_and_passes_the_panic_on() {
+    let cache = builder(cloakroom::Store::memory()).build().unwrap();
+    get(&cache, 1, 1).await;
+    let write = cache.invalidate_after::<(), ()>(1, async { panic!("after the commit") });
+    let panic = AssertUnwindSafe(write).catch_unwind().await.unwrap_err();
+    assert_eq!(panic.downcast_ref(), Some(&"after the commit"));
     assert_eq!(get(&cache, 1, 2).await, 2);
 }
 
