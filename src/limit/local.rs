@@ -18,7 +18,14 @@ pub(super) struct LocalBuckets {
     quota: Quota,
     /// Keys are kept as keyed hashes, so that long ones take no more room.
     hasher: RandomState,
-    buckets: Mutex<LruCache<u64, Bucket>>,
+    buckets: Mutex<LruCache<u64, Local>>,
+}
+
+#[derive(Default)]
+struct Local {
+    bucket: Bucket,
+    /// Whether the shared bucket knows of everything that this one does.
+    is_in_step: bool,
 }
 
 impl LocalBuckets {
@@ -28,21 +35,30 @@ impl LocalBuckets {
 
     /// Takes `cost` tokens if they are there, and gives the debt that it found.
     pub(super) fn take(&self, key: &Key, cost: u32, now: Timestamp) -> f64 {
-        self.with(key, |bucket| bucket.take(self.quota, cost, now))
+        self.with(key, |local| {
+            local.is_in_step = false;
+            local.bucket.take(self.quota, cost, now)
+        })
+    }
+
+    /// The debt here, if the key is new to this instance or was last checked during an outage.
+    pub(super) fn unshared_debt(&self, key: &Key, now: Timestamp) -> Option<f64> {
+        self.with(key, |local| (!local.is_in_step).then(|| local.bucket.debt_at(now, self.quota)))
     }
 
     /// Takes in what the shared bucket answered, so that an outage hands no one a fresh quota.
     pub(super) fn follow(&self, key: &Key, found: f64, cost: u32, now: Timestamp) {
         let shared = self.quota.charge(found, cost).unwrap_or(found);
         // Answers may be handled out of order.
-        self.with(key, |bucket| {
-            *bucket = Bucket { debt: shared.max(bucket.debt_at(now, self.quota)), at: now };
+        self.with(key, |local| {
+            let debt = shared.max(local.bucket.debt_at(now, self.quota));
+            *local = Local { bucket: Bucket { debt, at: now }, is_in_step: true };
         });
     }
 
-    fn with<T>(&self, key: &Key, change: impl FnOnce(&mut Bucket) -> T) -> T {
+    fn with<T>(&self, key: &Key, change: impl FnOnce(&mut Local) -> T) -> T {
         let hash = self.hasher.hash_one(key);
-        change(self.buckets.lock().get_or_insert_mut(hash, Bucket::default))
+        change(self.buckets.lock().get_or_insert_mut(hash, Local::default))
     }
 }
 

@@ -7,6 +7,7 @@ mod error;
 mod http;
 mod limiter;
 mod local;
+mod siblings;
 
 pub use self::http::{ProxyHeader, RateLimitLayer, RateLimitLayerBuilder, RateLimitService};
 pub use self::{

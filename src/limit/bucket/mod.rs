@@ -6,8 +6,9 @@
 
 mod rule;
 mod take;
+pub(crate) mod version_1;
 
 pub(crate) use self::{
     rule::{Bucket, Quota},
-    take::take,
+    take::{OtherQuotas, Take},
 };

@@ -9,7 +9,7 @@ use std::time::Duration;
 use crate::clock::Timestamp;
 
 /// A bucket's size, and the time in which it refills from empty.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Quota {
     pub(crate) tokens: u32,
     pub(crate) period_ms: u64,
@@ -25,6 +25,11 @@ impl Quota {
     /// What `tokens` add to the debt.
     pub(crate) fn price(self, tokens: u32) -> f64 {
         f64::from(tokens) * self.period_ms as f64
+    }
+
+    /// The same number of tokens as `debt`, which was counted in `parts` to a token.
+    pub(crate) fn convert(self, debt: f64, parts: f64) -> f64 {
+        debt * (self.price(1) / parts)
     }
 
     /// The highest debt at which `cost` tokens can still be taken.

@@ -1,45 +1,83 @@
 -- Adds to a bucket's debt, unless the debt is above a ceiling. `rule.rs` works out the amounts.
 --
--- KEYS[1]  the bucket: version (1) | 'tb' | time (ms) | debt | parts to a token, as doubles
--- ARGV     the parts to a token; the parts paid off in a millisecond; the ceiling; what to add
+-- KEYS[1]  version (2) | 'tb' | for each quota, as doubles: tokens | period (ms) | time (ms) | debt
+-- ARGV     the quota's tokens and period; the ceiling; what to add; the least debt; what the other
+--          quotas are, 'predecessors' or 'siblings'; the caller's estimate of the time (ms)
 --
--- Returns the version found (0 for a corrupt value, 1 for none) and, unless that is newer, the
+-- Returns the version found (0 for a corrupt value, 2 for none) and, unless that is newer, the
 -- debt before the addition.
 
-local parts, rate = tonumber(ARGV[1]), tonumber(ARGV[2])
-local ceiling, price = tonumber(ARGV[3]), tonumber(ARGV[4])
-local LAYOUT = '>Bc2ddd'
+local tokens, period = tonumber(ARGV[1]), tonumber(ARGV[2])
+local ceiling, price, floor = tonumber(ARGV[3]), tonumber(ARGV[4]), tonumber(ARGV[5])
+local HEADER, LAYOUT, SIZE = '\2tb', '>dddd', 32
+-- From this many quotas on, buckets that are full again are dropped.
+local MANY = 8
+-- Callers' estimates differ by less. Following each one back would refill the same time twice.
+local CLOCK_SLACK = 1000
 
-local time = redis.call('TIME')
-local now = time[1] * 1000 + math.floor(time[2] / 1000)
+-- Some services deny TIME to scripts.
+local time = redis.pcall('TIME')
+local now = time.err and tonumber(ARGV[7]) or time[1] * 1000 + math.floor(time[2] / 1000)
 
-local version, debt, clock_fell = 1, 0, false
-local stored = redis.pcall('GET', KEYS[1])
-if type(stored) == 'table' and not string.find(stored.err, 'WRONGTYPE') then
-  return stored
-elseif stored then
-  version = type(stored) == 'string' and string.sub(stored, 2, 3) == 'tb' and string.byte(stored) or 0
-  if version > 1 then
-    return { version }
-  end
-  local _, at, old_debt, old_parts
-  if version == 1 and #stored == 27 then
-    _, _, at, old_debt, old_parts = struct.unpack(LAYOUT, stored)
-  end
-  if at and at >= 0 and old_debt >= 0 and old_debt < math.huge and old_parts >= 1 then
-    -- The quota may have changed since: spent tokens carry over, up to the new size.
-    debt = math.min(old_debt * (parts / old_parts), parts * rate)
-    debt = math.max(debt - math.max(now - at, 0) * rate, 0)
-    clock_fell = at > now
-  else
-    version = 0
-  end
+local function within(number, least)
+  return number >= least and number < math.huge
 end
 
+-- The stored buckets with the debt that they have now, or nil if the value is corrupt.
+local function decode(stored)
+  if type(stored) ~= 'string' or string.sub(stored, 1, 3) ~= HEADER or (#stored - 3) % SIZE ~= 0 then
+    return nil
+  end
+  local buckets = {}
+  for start = 4, #stored, SIZE do
+    local size, per, at, debt = struct.unpack(LAYOUT, stored, start)
+    if not (within(size, 1) and within(per, 1) and within(at, 0) and within(debt, 0)) then
+      return nil
+    end
+    debt = math.max(math.min(debt, size * per) - math.max(now - at, 0) * size, 0)
+    buckets[#buckets + 1] = { tokens = size, period = per, at = at, debt = debt }
+  end
+  return buckets
+end
+
+local stored = redis.pcall('GET', KEYS[1]) or HEADER
+if type(stored) == 'table' and not string.find(stored.err, 'WRONGTYPE') then
+  return stored
+elseif type(stored) == 'string' and string.sub(stored, 2, 3) == 'tb' and string.byte(stored) > 2 then
+  return { string.byte(stored) }
+end
+local buckets = decode(stored)
+local version = buckets and 2 or 0
+buckets = buckets or {}
+
+local own, inherited, clock_fell = nil, 0, false
+for _, bucket in ipairs(buckets) do
+  if bucket.tokens == tokens and bucket.period == period then
+    own = bucket
+  elseif ARGV[6] == 'predecessors' then
+    inherited = math.max(inherited, bucket.debt * (period / bucket.period))
+  end
+  -- A time far in the future would stop the refill until the clock had caught up with it.
+  local is_ahead = bucket.at > now + CLOCK_SLACK
+  bucket.at = is_ahead and now or math.max(bucket.at, now)
+  clock_fell = clock_fell or is_ahead
+end
+if not own then
+  own, floor = { tokens = tokens, period = period, at = now, debt = 0 }, math.max(floor, inherited)
+  buckets[#buckets + 1] = own
+end
+
+local debt = math.min(math.max(own.debt, floor), tokens * period)
 local after = debt <= ceiling and debt + price or debt
--- A time in the future would stop the refill until the clock had caught up with it.
-if after > debt or (clock_fell and after > 0) then
-  local value = struct.pack(LAYOUT, 1, 'tb', now, after, parts)
-  redis.call('SET', KEYS[1], value, 'PX', string.format('%d', math.ceil(after / rate) + 1))
+if after > own.debt or clock_fell then
+  own.debt = after
+  local value, ttl = { HEADER }, 0
+  for _, bucket in ipairs(buckets) do
+    if bucket.debt > 0 or #buckets < MANY then
+      value[#value + 1] = struct.pack(LAYOUT, bucket.tokens, bucket.period, bucket.at, bucket.debt)
+      ttl = math.max(ttl, bucket.at - now + math.ceil(bucket.debt / bucket.tokens))
+    end
+  end
+  redis.call('SET', KEYS[1], table.concat(value), 'PX', string.format('%d', ttl + 1))
 end
 return { version, string.format('%.17g', debt) }

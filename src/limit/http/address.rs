@@ -1,13 +1,10 @@
-//! Which address a request comes from.
+//! Lists of addresses, and which addresses count as one client.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use axum::extract::{ConnectInfo, connect_info::MockConnectInfo};
-use http::request::Parts;
-use ipnet::{IpNet, Ipv4Net};
+use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 
-use super::ProxyHeader;
-use crate::{Error, Result};
+use crate::{Error, Result, limit::limiter::BucketName};
 
 #[derive(Debug)]
 pub(super) struct Networks(Vec<IpNet>);
@@ -35,6 +32,12 @@ impl Networks {
     pub(super) fn contains(&self, address: IpAddr) -> bool {
         self.0.iter().any(|network| network.contains(&address))
     }
+
+    /// Whether it holds `address`, or the IPv4 host that NAT64 has given that address.
+    pub(super) fn contains_host(&self, address: IpAddr) -> bool {
+        self.contains(address)
+            || matches!(address, IpAddr::V6(address) if nat64(address).is_some_and(|host| self.contains(host.into())))
+    }
 }
 
 /// Addresses are compared as IPv4 where they can be, so ranges must be too.
@@ -47,41 +50,39 @@ fn canonical(network: IpNet) -> IpNet {
     }
 }
 
-#[derive(Debug)]
-pub(super) struct Proxies {
-    pub(super) header: ProxyHeader,
-    pub(super) trusted: Networks,
+/// The IPv4 host behind an address in NAT64's well-known prefix (RFC 6052).
+fn nat64(address: Ipv6Addr) -> Option<Ipv4Addr> {
+    matches!(address.segments(), [0x64, 0xff9b, 0, 0, 0, 0, _, _])
+        .then(|| Ipv4Addr::from_bits(address.to_bits() as u32))
 }
 
-#[derive(Clone, Copy)]
-pub(super) struct Client {
-    pub(super) address: IpAddr,
-    /// Set if `address` is a proxy's, which named its client in a way that is not an address.
-    pub(super) is_hidden: bool,
-}
-
-impl Proxies {
-    /// Walks back from the peer for as long as the one who speaks is trusted.
-    pub(super) fn client(&self, request: &Parts) -> Result<Client> {
-        let mut address = peer(request)?.ip().to_canonical();
-        let mut hops = self.header.hops(&request.headers);
-        while self.trusted.contains(address) {
-            match hops.next() {
-                Some(Some(hop)) => address = hop,
-                Some(None) => return Ok(Client { address, is_hidden: true }),
-                None => break,
-            }
-        }
-        Ok(Client { address, is_hidden: false })
+/// The IPv4 host at the end of a 6to4 (RFC 3056) or Teredo (RFC 4380) tunnel.
+fn tunnelled(address: Ipv6Addr) -> Option<Ipv4Addr> {
+    match address.segments() {
+        [0x2002, ..] => Some(Ipv4Addr::from_bits((address.to_bits() >> 80) as u32)),
+        [0x2001, 0, ..] => Some(Ipv4Addr::from_bits(!address.to_bits() as u32)),
+        _ => None,
     }
 }
 
-fn peer(Parts { extensions, .. }: &Parts) -> Result<SocketAddr> {
-    let real = extensions.get().map(|ConnectInfo(peer)| *peer);
-    real.or_else(|| extensions.get().map(|MockConnectInfo(peer)| *peer)).ok_or_else(|| {
-        Error::config(
-            "the rate limit needs the client's address; \
-             serve the app with `into_make_service_with_connect_info::<SocketAddr>()`",
-        )
-    })
+/// The bucket of `address`. `prefix` is the app's setting for IPv6, if it has one.
+pub(super) fn bucket_name(address: IpAddr, prefix: Option<u8>) -> BucketName {
+    let address = match address {
+        IpAddr::V4(address) => return BucketName::unchanged(format!("ip={address}")),
+        IpAddr::V6(address) => address,
+    };
+    let network = |bits| {
+        let network = Ipv6Net::new(address, bits).map_or(address, |network| network.network());
+        // Colons would be escaped in the key.
+        format!("ip={network}").replace(':', "-")
+    };
+    match (nat64(address).or(tunnelled(address)), address.segments()) {
+        (Some(host), _) => bucket_name(host.into(), prefix),
+        // NAT64 for local use (RFC 8215): each address is one IPv4 host, at a place we cannot know.
+        (None, [0x64, 0xff9b, 1, ..]) => BucketName::unchanged(network(128)),
+        (None, _) => BucketName {
+            current: network(prefix.unwrap_or(56)),
+            version_1: Some(network(prefix.unwrap_or(64))),
+        },
+    }
 }

@@ -6,8 +6,9 @@ use http::request::Parts;
 
 use super::{
     ProxyHeader, RateLimitLayer,
-    address::{Networks, Proxies},
-    gate::{Gate, List, Subject},
+    address::Networks,
+    client::Proxies,
+    decision::{List, Rules, Subject},
 };
 use crate::{Error, Result, limit::RateLimiter, outage::Outages, settings};
 
@@ -17,9 +18,8 @@ use crate::{Error, Result, limit::RateLimiter, outage::Outages, settings};
 pub struct RateLimitLayerBuilder {
     limiter: RateLimiter,
     subject: Subject,
-    header: ProxyHeader,
-    proxies: Vec<String>,
-    ipv6_prefix: u8,
+    proxies: Option<(ProxyHeader, Vec<String>)>,
+    ipv6_prefix: Option<u8>,
     allow: Entries,
     deny: Entries,
 }
@@ -39,9 +39,8 @@ impl RateLimitLayerBuilder {
         Self {
             limiter,
             subject: Subject::Address,
-            header: ProxyHeader::XForwardedFor,
-            proxies: Vec::new(),
-            ipv6_prefix: 64,
+            proxies: None,
+            ipv6_prefix: None,
             allow: Entries::default(),
             deny: Entries::default(),
         }
@@ -69,25 +68,33 @@ impl RateLimitLayerBuilder {
         self
     }
 
-    /// How many leading bits of an IPv6 address make one client. Default: 64.
+    /// How many leading bits of an IPv6 address make one client. Default: 56, as a home gets.
     pub fn ipv6_prefix(mut self, bits: u8) -> Self {
-        self.ipv6_prefix = bits;
+        self.ipv6_prefix = Some(bits);
         self
     }
 
     /// Believes `header` when it comes from one of `proxies`, which are addresses or CIDR ranges.
     ///
-    /// Each of them must set the header or append to it. Default: no header is believed.
+    /// Each of them must set the header or append to it: a request that one sends without it gets
+    /// 500. An empty list is the same as [`no_proxy`](Self::no_proxy). One of the two is required.
     pub fn trust_proxies(
         mut self,
         header: ProxyHeader,
         proxies: impl IntoIterator<Item: ToString>,
     ) -> Self {
-        (self.header, self.proxies) = (header, texts(proxies).collect());
+        self.proxies = Some((header, texts(proxies).collect()));
         self
     }
 
+    /// Says that clients connect to the app directly, so that no header is believed.
+    pub fn no_proxy(self) -> Self {
+        self.trust_proxies(ProxyHeader::XForwardedFor, [""; 0])
+    }
+
     /// Adds addresses or CIDR ranges whose requests pass uncounted. Default: none.
+    ///
+    /// An address that is also a trusted proxy's is still counted, since it may stand for anyone.
     pub fn allow(mut self, networks: impl IntoIterator<Item: ToString>) -> Self {
         self.allow.networks.extend(texts(networks));
         self
@@ -113,17 +120,25 @@ impl RateLimitLayerBuilder {
 
     /// Checks the settings. A wrong one is a [`Config`](crate::ErrorKind::Config) error.
     pub fn build(self) -> Result<RateLimitLayer> {
-        let Self { limiter, subject, header, proxies, ipv6_prefix, allow, deny } = self;
-        settings::within("ipv6_prefix", ipv6_prefix, 1..=128)?;
+        let Self { limiter, subject, proxies, ipv6_prefix, allow, deny } = self;
+        let Some((header, proxies)) = proxies else {
+            return Err(Error::config(
+                "the rate limit must know whether the app is behind a proxy; \
+                 call trust_proxies(header, ranges) or no_proxy()",
+            ));
+        };
+        if let Some(bits) = ipv6_prefix {
+            settings::within("ipv6_prefix", bits, 1..=128)?;
+        }
         if matches!(subject, Subject::Address) && !(allow.keys.is_empty() && deny.keys.is_empty()) {
             return Err(Error::config(
                 "allow_keys and deny_keys need by_user or by_key; list addresses with allow and deny",
             ));
         }
-        Ok(RateLimitLayer::new(Gate {
+        Ok(RateLimitLayer::new(Rules {
             limiter,
             subject,
-            proxies: Proxies { header, trusted: Networks::parse("trust_proxies", &proxies)? },
+            proxies: Proxies::new(header, Networks::parse("trust_proxies", &proxies)?),
             ipv6_prefix,
             allow: allow.parse("allow")?,
             deny: deny.parse("deny")?,

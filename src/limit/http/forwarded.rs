@@ -20,13 +20,17 @@ pub enum ProxyHeader {
 }
 
 impl ProxyHeader {
-    /// The hops, nearest first, with `None` for one that is not an address.
-    pub(super) fn hops(&self, headers: &HeaderMap) -> impl Iterator<Item = Option<IpAddr>> {
-        let name = match self {
+    pub(super) fn name(&self) -> HeaderName {
+        match self {
             Self::XForwardedFor => HeaderName::from_static("x-forwarded-for"),
             Self::Forwarded => FORWARDED,
             Self::Other(name) => name.clone(),
-        };
+        }
+    }
+
+    /// The hops, nearest first, with `None` for one that is not an address.
+    pub(super) fn hops(&self, headers: &HeaderMap) -> impl Iterator<Item = Option<IpAddr>> {
+        let name = self.name();
         let has_parameters = name == FORWARDED;
         let lines = headers.get_all(name).into_iter().rev();
         lines

@@ -13,21 +13,38 @@ use http::{Request, Response};
 use tower_layer::Layer;
 use tower_service::Service;
 
-use super::{RateLimitLayerBuilder, gate::Gate, response::append_fields};
+use super::{RateLimitLayerBuilder, decision::Rules, response::append_fields};
 use crate::limit::RateLimiter;
 
 /// Takes a token for each request, and answers 429 when there is none.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use axum::{Router, routing::get};
+/// use cloakroom::{Store, limit::{RateLimitLayer, RateLimiter}};
+///
+/// # fn main() -> cloakroom::Result<()> {
+/// let minute = Duration::from_secs(60);
+/// let limiter = RateLimiter::builder(Store::memory(), "api").quota(100, minute).build()?;
+/// let layer = RateLimitLayer::builder(limiter).no_proxy().build()?;
+/// let app: Router = Router::new().route("/", get("hello")).layer(layer);
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
-pub struct RateLimitLayer(Arc<Gate>);
+pub struct RateLimitLayer(Arc<Rules>);
 
 impl RateLimitLayer {
     /// Starts a layer that counts requests against `limiter`, by default for each address.
+    ///
+    /// It needs [`trust_proxies`](RateLimitLayerBuilder::trust_proxies) or
+    /// [`no_proxy`](RateLimitLayerBuilder::no_proxy).
     pub fn builder(limiter: RateLimiter) -> RateLimitLayerBuilder {
         RateLimitLayerBuilder::new(limiter)
     }
 
-    pub(super) fn new(gate: Gate) -> Self {
-        Self(Arc::new(gate))
+    pub(super) fn new(rules: Rules) -> Self {
+        Self(Arc::new(rules))
     }
 }
 

@@ -2,8 +2,9 @@
 
 mod address;
 mod builder;
+mod client;
+mod decision;
 mod forwarded;
-mod gate;
 mod layer;
 mod response;
 

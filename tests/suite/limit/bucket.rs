@@ -18,6 +18,7 @@ on_every_store!(
     waiting_as_long_as_told_is_enough,
     refused_checks_neither_slow_nor_speed_the_refill,
     spent_tokens_carry_over_to_a_new_quota,
+    two_limiters_on_one_table_each_keep_their_own_count,
     the_largest_quota_is_counted,
 );
 
@@ -66,6 +67,20 @@ async fn spent_tokens_carry_over_to_a_new_quota(backend: &Backend) {
 
     let Err(LimitError::Exceeded(left)) = limiter(store, 2, DAY).check("a").await else { panic!() };
     assert!(left.retry_after() <= DAY / 2);
+}
+
+async fn two_limiters_on_one_table_each_keep_their_own_count(backend: &Backend) {
+    let store = backend.store().await;
+    let quick = limiter(store.clone(), 1000, Duration::from_millis(1));
+    let (small, large) = (limiter(store.clone(), 20, DAY), limiter(store, 30, DAY));
+    let mut passed = [0; 3];
+    for _ in 0..40 {
+        for (limiter, passed) in [&quick, &small, &large].into_iter().zip(&mut passed) {
+            *passed += u32::from(limiter.check("a").await.is_ok());
+        }
+        sleep(Duration::from_millis(2)).await;
+    }
+    assert_eq!(passed, [40, 20, 30]);
 }
 
 async fn the_largest_quota_is_counted(backend: &Backend) {

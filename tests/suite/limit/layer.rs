@@ -11,14 +11,14 @@ use http::{HeaderName, Request, request::Parts};
 use tower::{Layer, ServiceExt, service_fn};
 
 use super::{DAY, limiter};
-use crate::support::Backend;
+use crate::support::{Backend, Logs};
 
 type Headers<'a> = &'a [(&'a str, &'a str)];
 
 const XFF: &str = "x-forwarded-for";
 
 fn one_a_day() -> RateLimitLayerBuilder {
-    RateLimitLayer::builder(limiter(Store::memory(), 1, DAY))
+    RateLimitLayer::builder(limiter(Store::memory(), 1, DAY)).no_proxy()
 }
 
 fn app(builder: RateLimitLayerBuilder) -> Router {
@@ -50,7 +50,9 @@ fn lines<'a>(response: &'a Response, name: &str) -> Vec<&'a str> {
 
 #[tokio::test(start_paused = true)]
 async fn responses_tell_the_quota_and_how_long_to_wait() {
-    let app = app(RateLimitLayer::builder(limiter(Store::memory(), 2, Duration::from_secs(60))));
+    let app =
+        app(RateLimitLayer::builder(limiter(Store::memory(), 2, Duration::from_secs(60)))
+            .no_proxy());
     for (status, left, retry_after) in [(200, 1, None), (200, 0, None), (429, 0, Some("30"))] {
         let response = send(&app, "192.0.2.1", &[]).await;
         assert_eq!(response.status(), status);
@@ -65,7 +67,7 @@ async fn responses_tell_the_quota_and_how_long_to_wait() {
 #[tokio::test]
 async fn stacked_limits_each_add_a_well_formed_item() {
     let odd = RateLimiter::builder(Store::memory(), "é\"\r\n").quota(5, Duration::from_millis(100));
-    let outer = RateLimitLayer::builder(odd.build().unwrap()).build().unwrap();
+    let outer = RateLimitLayer::builder(odd.build().unwrap()).no_proxy().build().unwrap();
     let response = send(&app(one_a_day()).layer(outer), "192.0.2.1", &[]).await;
     let policies = [r#""api";q=1;w=86400"#, r#""%C3%A9%22%0D%0A";q=50;w=1"#];
     assert_eq!(lines(&response, "ratelimit-policy"), policies);
@@ -79,17 +81,57 @@ async fn a_client_is_an_ipv4_address_or_an_ipv6_prefix() {
         ("::ffff:192.0.2.2", &[], 200),
         ("2001:db8:0:1::1", &[], 200),
         ("2001:db8:0:1:ffff::2", &[], 429),
-        ("2001:db8:0:2::1", &[], 200),
+        ("2001:db8:0:ff::1", &[], 429),
+        ("2001:db8:0:100::1", &[], 200),
     ];
     expect(&app(one_a_day()), steps).await;
-    let wide = app(one_a_day().ipv6_prefix(56));
-    expect(&wide, &[("2001:db8:0:1::1", &[], 200), ("2001:db8:0:2::1", &[], 429)]).await;
+    let narrow = app(one_a_day().ipv6_prefix(64));
+    expect(&narrow, &[("2001:db8:0:1::1", &[], 200), ("2001:db8:0:2::1", &[], 200)]).await;
 }
 
 #[tokio::test]
-async fn forwarding_headers_are_ignored_by_default() {
+async fn an_ipv4_client_behind_nat64_or_a_tunnel_counts_as_itself() {
+    let steps: &[(_, Headers, _)] = &[
+        ("64:ff9b::192.0.2.1", &[], 200),
+        ("64:ff9b::192.0.2.2", &[], 200),
+        ("192.0.2.1", &[], 429),
+        ("2002:c000:201:ff00::1", &[], 429),
+        ("2001:0:c633:6401:0:1234:3fff:fdfd", &[], 429),
+        ("64:ff9b:1::192.0.2.3", &[], 200),
+        ("64:ff9b:1::192.0.2.4", &[], 200),
+        ("64:ff9b::192.0.2.66", &[], 403),
+    ];
+    expect(&app(one_a_day().deny(["192.0.2.66"])), steps).await;
+}
+
+#[tokio::test]
+async fn with_no_proxy_forwarding_headers_are_ignored_and_a_likely_proxy_is_logged() {
+    let logs = Logs::capture();
     let forged = [(XFF, "192.0.2.9"), ("forwarded", "for=192.0.2.9"), ("x-real-ip", "192.0.2.9")];
-    expect(&app(one_a_day()), &[("127.0.0.1", &[], 200), ("127.0.0.1", &forged, 429)]).await;
+    let steps: &[(_, Headers, _)] =
+        &[("192.0.2.1", &forged, 200), ("127.0.0.1", &[], 200), ("127.0.0.1", &forged, 429)];
+    expect(&app(one_a_day()), steps).await;
+    assert!(logs.text().contains("not in trust_proxies address=127.0.0.1"));
+}
+
+#[tokio::test]
+async fn a_proxy_that_sends_no_header_is_an_error_that_names_the_fix() {
+    let behind = || one_a_day().trust_proxies(ProxyHeader::XForwardedFor, ["10.0.0.0/8"]);
+    for builder in [behind(), behind().allow(["10.0.0.0/8"]), behind().deny(["192.0.2.1"])] {
+        let response = send(&app(builder), "10.0.0.1", &[("x-real-ip", "192.0.2.1")]).await;
+        assert_eq!(response.status(), 500);
+        let error = response.extensions().get::<Error>().unwrap().to_string();
+        assert!(error.contains("10.0.0.1 sent no x-forwarded-for header"), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn allowing_the_proxies_range_exempts_no_one_behind_them() {
+    let builder = one_a_day().trust_proxies(ProxyHeader::XForwardedFor, ["10.0.0.0/8"]);
+    let app = app(builder.allow(["10.0.0.0/8"]));
+    for hop in ["192.0.2.1", "10.0.0.2", "unknown"] {
+        expect(&app, &[("10.0.0.1", &[(XFF, hop)], 200), ("10.0.0.1", &[(XFF, hop)], 429)]).await;
+    }
 }
 
 #[tokio::test]
@@ -102,7 +144,7 @@ async fn the_client_is_the_nearest_hop_that_is_not_a_trusted_proxy() {
         ("10.0.0.1", &[(XFF, "192.0.2.9"), (XFF, "192.0.2.1"), (XFF, "10.0.0.2")], 429),
         ("::ffff:10.0.0.1", &[(XFF, "192.0.2.1"), ("forwarded", "for=192.0.2.9")], 429),
         ("192.0.2.1", &[(XFF, "192.0.2.9")], 429),
-        ("10.0.0.1", &[], 200),
+        ("10.0.0.1", &[(XFF, "unknown")], 200),
         ("10.0.0.1", &[(XFF, "192.0.2.9, unknown")], 429),
     ];
     expect(&app, steps).await;
@@ -131,8 +173,7 @@ async fn allowed_addresses_are_not_counted_and_denied_ones_are_never_served() {
         ("10.0.0.66", &[], 403),
         ("2001:db8:1::1", &[], 403),
         ("10.0.0.1", &[(XFF, "192.0.2.7")], 403),
-        ("10.0.0.1", &[(XFF, "unknown")], 200),
-        ("10.0.0.1", &[(XFF, "unknown")], 429),
+        ("10.0.0.1", &[(XFF, "unknown")], 403),
     ];
     expect(&app(lists), steps).await;
 }
@@ -158,11 +199,11 @@ on_every_redis!(instances_share_a_limit_and_store_no_readable_token);
 async fn instances_share_a_limit_and_store_no_readable_token(backend: &Backend) {
     for status in [200, 429] {
         let limiter = limiter(backend.store().await, 1, DAY);
-        let app = app(RateLimitLayer::builder(limiter).by_key(api_key));
+        let app = app(RateLimitLayer::builder(limiter).no_proxy().by_key(api_key));
         let token = [("x-api-key", "abc")];
         expect(&app, &[("2001:db8::1", &[], status), ("192.0.2.1", &token, status)]).await;
     }
-    let key = |key| format!("{}:limit:api:{key}", backend.namespace);
+    let key = |key| format!("{}:limit:api:{key}#2", backend.namespace);
     assert_eq!(backend.keys("*"), ["ip=2001-db8--", "key=ungWv48Bz-pBQUDeXa4iIw"].map(key));
 }
 
@@ -188,6 +229,7 @@ async fn any_tower_service_can_be_wrapped_and_a_key_needs_no_address() {
 #[tokio::test]
 async fn wrong_settings_are_named() {
     for (builder, setting) in [
+        (RateLimitLayer::builder(limiter(Store::memory(), 1, DAY)), "no_proxy"),
         (one_a_day().allow(["10.0.0.0/33"]), "allow"),
         (one_a_day().deny(["example.com"]), "deny"),
         (one_a_day().trust_proxies(ProxyHeader::Forwarded, [""]), "trust_proxies"),

@@ -34,6 +34,9 @@ async fn each_instance_limits_alone_while_redis_is_down() {
 
     server.restart();
     share_again(&instances[0], &instances[1]).await;
+    // What was spent meanwhile reaches Redis with the key's next check.
+    assert!(instances[0].check("old").await.is_err());
+    assert!(instance(&server.url()).await.check("old").await.is_err());
 }
 
 #[tokio::test]
@@ -63,7 +66,8 @@ async fn a_frozen_shard_leaves_the_others_exact() {
     let cluster = Cluster::start(600_000);
     let instances = [instance(&cluster.url()).await, instance(&cluster.url()).await];
     let key_on = |master: &Server| {
-        let is_there = |key: &String| master.try_run::<()>(&format!("GET limit:api:{key}")).is_ok();
+        let has = |key: String| master.try_run::<()>(&format!("GET limit:api:{key}")).is_ok();
+        let is_there = |key: &String| has(format!("{key}#2")) && has(key.clone());
         (0..100).map(|number| number.to_string()).find(is_there).unwrap()
     };
     let (healthy, frozen) = (key_on(&cluster.masters[0]), key_on(&cluster.masters[2]));

@@ -17,7 +17,7 @@ use super::{
 use crate::support::{Backend, Server, eventually};
 
 fn by_user(store: &Store) -> RateLimitLayerBuilder {
-    RateLimitLayer::builder(limiter(store.clone(), 1, DAY)).by_user()
+    RateLimitLayer::builder(limiter(store.clone(), 1, DAY)).no_proxy().by_user()
 }
 
 fn app(store: &Store, limit: RateLimitLayerBuilder) -> Router {
@@ -55,6 +55,24 @@ async fn a_user_has_one_bucket_on_all_devices_and_others_count_by_address(backen
     expect(&app, &[("192.0.2.1", &[("cookie", &other)], 200)]).await;
     expect(&app, &[("192.0.2.1", &[("cookie", &eve)], 403)]).await;
     expect(&app, &[("192.0.2.1", &[], 200), ("192.0.2.1", &[], 429)]).await;
+}
+
+on_every_redis!(a_users_key_hides_the_id_and_what_version_1_counted_carries_over);
+
+async fn a_users_key_hides_the_id_and_what_version_1_counted_carries_over(backend: &Backend) {
+    let store = backend.store().await;
+    let app = app(&store, by_user(&store));
+    let (abc, bob) = (login(&app, "abc").await, login(&app, "bob").await);
+    expect(&app, &[("192.0.2.1", &[("cookie", &abc)], 200)]).await;
+    let hashed = format!("{}:limit:api:user=ungWv48Bz-pBQUDeXa4iIw#2", backend.namespace);
+    assert_eq!(backend.keys("limit:*"), [hashed]);
+
+    for name in ["user=bob", "ip=192.0.2.1", "ip=2001-db8-0-1--"] {
+        let key = format!("{}:limit:api:{name}", backend.namespace);
+        backend.query::<()>(&redis::Cmd::set(key, super::stored::VERSION_1));
+    }
+    expect(&app, &[("192.0.2.2", &[("cookie", &bob)], 429)]).await;
+    expect(&app, &[("192.0.2.1", &[], 429), ("2001:db8:0:1::1", &[], 429)]).await;
 }
 
 #[tokio::test]

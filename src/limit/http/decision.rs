@@ -1,17 +1,19 @@
 //! Deciding on one request: whose it is, whether a list names them, and what their bucket says.
 
-use std::{collections::HashSet, net::IpAddr, sync::Arc};
+use std::{collections::HashSet, sync::Arc};
 
 use axum_core::response::{IntoResponse, Response};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use http::{StatusCode, request::Parts};
-use ipnet::Ipv6Net;
 use sha2::{Digest, Sha256};
 
-use super::address::{Networks, Proxies};
+use super::{
+    address::{Networks, bucket_name},
+    client::{Client, Kind, Proxies},
+};
 use crate::{
     Error, Result, Session,
-    limit::{Allowance, LimitError, RateLimiter},
+    limit::{Allowance, LimitError, RateLimiter, limiter::BucketName},
     outage::{Outages, probe_by_reading},
 };
 
@@ -31,11 +33,25 @@ pub(super) struct List {
     pub(super) keys: HashSet<String>,
 }
 
-pub(super) struct Gate {
+impl List {
+    /// A client whom a proxy hides could be anyone.
+    fn may_hold(&self, client: Client) -> bool {
+        self.networks.contains_host(client.address)
+            || (client.kind == Kind::Proxy && !self.networks.is_empty())
+    }
+
+    /// What is granted to a proxy's address must not pass to everyone behind it.
+    fn surely_holds(&self, client: Client) -> bool {
+        client.kind == Kind::Visitor && self.networks.contains_host(client.address)
+    }
+}
+
+/// A layer's checked settings.
+pub(super) struct Rules {
     pub(super) limiter: RateLimiter,
     pub(super) subject: Subject,
     pub(super) proxies: Proxies,
-    pub(super) ipv6_prefix: u8,
+    pub(super) ipv6_prefix: Option<u8>,
     pub(super) allow: List,
     pub(super) deny: List,
 }
@@ -45,12 +61,12 @@ pub(super) enum Refusal {
     Limit(LimitError),
 }
 
-impl Gate {
+impl Rules {
     /// Gives no allowance for a request that is not counted.
     pub(super) async fn admit(&self, request: &Parts) -> Result<Option<Allowance>, Refusal> {
         let lists_addresses = !(self.allow.networks.is_empty() && self.deny.networks.is_empty());
         let client = lists_addresses.then(|| self.proxies.client(request)).transpose()?;
-        if client.is_some_and(|client| self.deny.networks.contains(client.address)) {
+        if client.is_some_and(|client| self.deny.may_hold(client)) {
             return Err(Refusal::Denied);
         }
         let name = match &self.subject {
@@ -62,22 +78,22 @@ impl Gate {
         if is_named_in(&self.deny) {
             return Err(Refusal::Denied);
         }
-        // A proxy's exemption does not pass to a client whom it hides.
-        let known = client.filter(|client| !client.is_hidden);
-        if is_named_in(&self.allow)
-            || known.is_some_and(|client| self.allow.networks.contains(client.address))
+        if is_named_in(&self.allow) || client.is_some_and(|client| self.allow.surely_holds(client))
         {
             return Ok(None);
         }
-        let key = match name {
-            Some(user) if matches!(self.subject, Subject::User(_)) => format!("user={user}"),
-            // It is often an API token, which must not lie readable in Redis.
-            Some(key) => {
-                format!("key={}", BASE64_URL_SAFE_NO_PAD.encode(&Sha256::digest(key)[..16]))
+        let bucket = match (name, &self.subject) {
+            (Some(user), Subject::User(_)) => BucketName {
+                current: format!("user={}", hash(&user)),
+                version_1: Some(format!("user={user}")),
+            },
+            (Some(key), _) => BucketName::unchanged(format!("key={}", hash(&key))),
+            (None, _) => {
+                let client = client.map_or_else(|| self.proxies.client(request), Ok)?;
+                bucket_name(client.address, self.ipv6_prefix)
             }
-            None => self.address_key(self.proxies.client(request)?.address),
         };
-        self.limiter.check(key).await.map(Some).map_err(Refusal::Limit)
+        self.limiter.check_named(bucket, 1).await.map(Some).map_err(Refusal::Limit)
     }
 
     /// The signed-in user. One whose session is out of reach counts as anonymous.
@@ -90,18 +106,11 @@ impl Gate {
             None => Err(Error::unavailable("deny_keys cannot be checked without the session")),
         }
     }
+}
 
-    fn address_key(&self, address: IpAddr) -> String {
-        match address {
-            IpAddr::V4(address) => format!("ip={address}"),
-            IpAddr::V6(address) => {
-                let network = Ipv6Net::new(address, self.ipv6_prefix);
-                let network = network.map_or(address, |network| network.network());
-                // Colons would be escaped in the key.
-                format!("ip={network}").replace(':', "-")
-            }
-        }
-    }
+/// A user's id or an API token must not lie readable in Redis.
+fn hash(name: &str) -> String {
+    BASE64_URL_SAFE_NO_PAD.encode(&Sha256::digest(name)[..16])
 }
 
 impl From<Error> for Refusal {
