@@ -1,4 +1,4 @@
-//! Renewing a lease while its holder works.
+//! Working under a lease: renewing it, and finishing the work before it is given up.
 
 use std::time::Duration;
 
@@ -36,6 +36,22 @@ pub(crate) async fn renew_until_lost<F: Future<Output = Result<Renewal>>>(
                 sleep(RETRY_PAUSE.min(length / 10)).await;
             }
         }
+    }
+}
+
+/// Runs `work` in a task of its own, so that it ends even if the caller is dropped.
+#[cfg(any(feature = "cache", feature = "lock"))]
+#[allow(dead_code)]
+pub(crate) async fn run_to_end<F>(work: F) -> F::Output
+where
+    F: Future<Output: Send> + Send + 'static,
+{
+    let task = tokio::spawn(tracing::Instrument::in_current_span(work));
+    match task.await.map_err(|error| error.try_into_panic()) {
+        Ok(output) => output,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down, and drops the caller next.
+        Err(Err(_)) => std::future::pending().await,
     }
 }
 

@@ -1,4 +1,4 @@
-//! The sessions that any instance has seen lately, and the task that pools them.
+//! The sessions that any instance has seen lately, and the task that shares them.
 
 use std::{
     sync::{
@@ -58,7 +58,7 @@ impl KnownSessions {
         self.generations().insert(Fingerprint::of(id.0));
     }
 
-    /// An instance that has not heard from the others yet believes every id, but keeps none.
+    /// Until its first merge, an instance cannot tell who is new, so it counts every id as known.
     pub(super) fn knows(&self, id: Digest) -> bool {
         !self.has_merged.load(Acquire) || self.generations().contains(Fingerprint::of(id.0))
     }
@@ -80,24 +80,24 @@ impl KnownSessions {
     }
 }
 
-async fn keep_merging(known_sessions: Weak<KnownSessions>) {
+async fn keep_merging(weak: Weak<KnownSessions>) {
     let (mut last_number, mut catching_up, mut is_failing) = (None, 0, false);
     let log = OutageLog::default();
-    while let Some(known_sessions) = known_sessions.upgrade() {
-        let Generations { number, current, previous } = known_sessions.generations().clone();
+    while let Some(known) = weak.upgrade() {
+        let Generations { number, current, previous } = known.generations().clone();
         if last_number.replace(number) != Some(number) || is_failing {
             catching_up = CATCH_UP_MERGES;
         }
-        let mut merged = known_sessions.merge(number, &current).await;
+        let mut merged = known.merge(number, &current).await;
         if merged.is_ok() && catching_up > 0 {
             catching_up -= 1;
-            merged = known_sessions.merge(number.saturating_sub(1), &previous).await;
+            merged = known.merge(number.saturating_sub(1), &previous).await;
         }
         let warn = |error: Error| tracing::warn!(%error, "admission cannot learn of other instances' visitors");
         is_failing = log.check(merged, warn).is_none();
-        known_sessions.has_merged.fetch_or(!is_failing, Release);
-        let pause = known_sessions.merge_every;
-        drop(known_sessions);
+        known.has_merged.fetch_or(!is_failing, Release);
+        let pause = known.merge_every;
+        drop(known);
         sleep(pause).await;
     }
 }

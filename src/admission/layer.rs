@@ -25,6 +25,17 @@ use crate::{Session, Sessions, response::retry_after};
 /// Under overload, serves visitors who have a session and answers 503 to the rest.
 ///
 /// The session layer must be outside this one. Clones share the count of requests and the filter.
+///
+/// ```
+/// use axum::{Router, routing::get};
+/// use cloakroom::{Sessions, Store, admission::AdmissionLayer};
+///
+/// # fn main() -> cloakroom::Result<()> {
+/// let sessions = Sessions::builder(Store::memory()).build()?;
+/// let admission = AdmissionLayer::builder(&sessions).busy_at(200).max_in_flight(400).build()?;
+/// let app: Router = Router::new().route("/", get("hello")).layer(admission).layer(sessions.layer());
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct AdmissionLayer {
     pub(super) slots: Arc<Slots>,

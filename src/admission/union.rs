@@ -1,8 +1,8 @@
-//! Pooling the bits that instances hold, in a cell: `version (1) | hashes (1) | bits`.
+//! Merging the bits that instances hold, in a cell: `version (1) | hashes (1) | bits`.
 
-use crate::bloom::shared::Bits;
 use crate::{
     Key, Result, Store,
+    bloom::shared::Bits,
     clock::Timestamp,
     codec::version,
     store::{Cell, Change, Durability},

@@ -9,7 +9,10 @@ mod limiter;
 mod local;
 mod siblings;
 
-pub use self::http::{ProxyHeader, RateLimitLayer, RateLimitLayerBuilder, RateLimitService};
 pub use self::{
-    allowance::Allowance, builder::RateLimiterBuilder, error::LimitError, limiter::RateLimiter,
+    allowance::Allowance,
+    builder::RateLimiterBuilder,
+    error::LimitError,
+    http::{ProxyHeader, RateLimitLayer, RateLimitLayerBuilder, RateLimitService},
+    limiter::RateLimiter,
 };

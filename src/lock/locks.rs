@@ -1,11 +1,9 @@
 //! The [`Locks`] handle.
 
-use std::{fmt, panic::resume_unwind, time::Duration};
-
-use tracing::Instrument;
+use std::{fmt, time::Duration};
 
 use super::{LockError, LockGuard, LocksBuilder, acquire::acquire, local::LocalLocks};
-use crate::{Key, Store, key::Prefix};
+use crate::{Key, Store, key::Prefix, lease::run_to_end};
 
 /// Named locks that all instances share. Build it once: clones are cheap, and share their waiters.
 ///
@@ -60,19 +58,15 @@ impl Locks {
         let acquiring = self.acquire(name, max_wait);
         async move {
             let guard = acquiring.await?;
-            let holding = async move {
+            run_to_end(async move {
                 let output = work(guard.fence()).await;
                 match guard.release().await {
                     Err(LockError::Lost) => Err(LockError::Lost),
                     // A release that fails is logged, and takes nothing from the work.
                     _ => Ok(output),
                 }
-            };
-            match tokio::spawn(holding.in_current_span()).await {
-                Ok(outcome) => outcome,
-                Err(error) if error.is_panic() => resume_unwind(error.into_panic()),
-                Err(_) => Err(LockError::Lost),
-            }
+            })
+            .await
         }
     }
 

@@ -9,8 +9,10 @@ use std::time::Duration;
 use crate::{
     Result,
     clock::Timestamp,
-    codec::version,
-    codec::wire::{Reader, Writer},
+    codec::{
+        version,
+        wire::{Reader, Writer},
+    },
     store::Cell,
 };
 

@@ -5,8 +5,7 @@ use std::time::Duration;
 use axum_core::response::{IntoResponse, Response};
 use http::StatusCode;
 
-use crate::response::retry_after;
-use crate::{Error, ErrorKind, lock::LockError};
+use crate::{Error, ErrorKind, lock::LockError, response::retry_after};
 
 impl IntoResponse for LockError {
     fn into_response(self) -> Response {

@@ -7,12 +7,10 @@
 
 mod log;
 mod masters;
-mod throttle;
 
 pub(crate) use self::{
     log::OutageLog,
     masters::{Outages, probe_by_reading},
-    throttle::Throttle,
 };
 use crate::{Error, ErrorKind};
 

@@ -6,9 +6,10 @@ use serde::de::DeserializeOwned;
 use super::JobId;
 use crate::{
     Error, ErrorKind, Result,
-    codec::Value,
-    codec::version,
-    codec::wire::{Reader, Writer},
+    codec::{
+        Value, version,
+        wire::{Reader, Writer},
+    },
 };
 
 const VERSION: u8 = 1;

@@ -15,4 +15,4 @@ local excess = bound and call('ZCOUNT', delayed, '-inf', string.format('%.0f', m
 if excess <= 0 then
   return 0
 end
-return call('ZREMRANGEBYRANK', delayed, 0, math.min(excess, MAX_DROPPED) - 1)
+return call('ZREM', delayed, unpack(call('ZRANGE', delayed, 0, math.min(excess, MAX_DROPPED) - 1)))

@@ -15,6 +15,7 @@ pub(super) struct Keys {
 impl Keys {
     pub(super) fn new(store: &Store, table: &str) -> Self {
         let prefix = store.prefix("queue", table);
+        // The wakeup stream keeps the stored name that running workers listen on.
         let [ready, delayed, dead, wakeup] =
             ["ready", "delayed", "dead", "bell"].map(|name| prefix.colocated_key(name));
         Self { ready, delayed, dead, wakeup }

@@ -5,21 +5,21 @@ use std::time::Duration;
 use cloakroom::Store;
 use tokio::time::sleep;
 
-use super::door::{Door, forged};
+use super::instance::{Instance, forged};
 use crate::support::Browser;
 
 #[tokio::test]
 async fn every_new_id_counts_at_once() {
-    let door = Door::new(Store::memory());
+    let instance = Instance::new(Store::memory());
     let mut browsers = Vec::new();
     for path in ["/insert", "/tower/insert", "/login"] {
-        browsers.push(door.get(&Browser::default(), path).await.browser());
+        browsers.push(instance.get(&Browser::default(), path).await.browser());
     }
-    let _busy = door.busy().await;
+    let _busy = instance.busy().await;
     for mut browser in browsers {
         for path in ["/cycle", "/tower/cycle", "/login"] {
-            let renewed = door.get(&browser, path).await.browser();
-            assert!(renewed != browser && door.admits(&renewed).await, "{path}");
+            let renewed = instance.get(&browser, path).await.browser();
+            assert!(renewed != browser && instance.admits(&renewed).await, "{path}");
             browser = renewed;
         }
     }
@@ -27,43 +27,47 @@ async fn every_new_id_counts_at_once() {
 
 #[tokio::test]
 async fn only_an_id_that_proved_live_becomes_known() {
-    let door = Door::new(Store::memory());
-    let issue = async || Browser::default().get(&door.back, "/insert").await.browser();
+    let instance = Instance::new(Store::memory());
+    let issue = async || Browser::default().get(&instance.back, "/insert").await.browser();
     let (read, failed, unread) = (issue().await, issue().await, issue().await);
     let replaced = issue().await;
-    replaced.get(&door.back, "/login").await.ok();
+    replaced.get(&instance.back, "/login").await.ok();
 
-    door.get(&read.clone().and("cookie", forged().cookie()), "/read").await.ok();
-    assert_eq!(door.get(&failed, "/fail").await.status, 500);
-    door.get(&unread, "/").await.ok();
-    door.get(&replaced, "/read").await.ok();
+    instance.get(&read.clone().and("cookie", forged().cookie()), "/read").await.ok();
+    assert_eq!(instance.get(&failed, "/fail").await.status, 500);
+    instance.get(&unread, "/").await.ok();
+    instance.get(&replaced, "/read").await.ok();
     for path in ["/", "/read", "/insert", "/login"] {
-        door.get(&forged(), path).await.ok();
+        instance.get(&forged(), path).await.ok();
     }
 
-    let _busy = door.busy().await;
-    assert!(door.admits(&read).await && door.admits(&failed).await);
-    assert!(!door.admits(&unread).await && !door.admits(&replaced).await);
+    let _busy = instance.busy().await;
+    assert!(instance.admits(&read).await && instance.admits(&failed).await);
+    assert!(!instance.admits(&unread).await && !instance.admits(&replaced).await);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_session_ages_out_unless_it_is_used() {
     let minute = Duration::from_secs(60);
-    let door = Door::with(Store::memory(), |door| door.merge_every(minute / 60).known_for(minute));
-    let (idle, active) = (door.visitor().await, door.visitor().await);
-    let _busy = door.busy().await;
+    let instance = Instance::with(Store::memory(), |builder| {
+        builder.merge_every(minute / 60).known_for(minute)
+    });
+    let (idle, active) = (instance.visitor().await, instance.visitor().await);
+    let _busy = instance.busy().await;
     for round in 1..=5 {
         sleep(minute * 9 / 10).await;
-        door.get(&active, "/read").await.ok();
+        instance.get(&active, "/read").await.ok();
         // In the second round it depends on where in its period the session began.
-        assert!(round == 2 || door.admits(&idle).await == (round == 1), "round {round}");
+        assert!(round == 2 || instance.admits(&idle).await == (round == 1), "round {round}");
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_new_instance_learns_the_previous_generation_too() {
     let (store, minute) = (Store::memory(), Duration::from_secs(60));
-    let open = || Door::with(store.clone(), |door| door.merge_every(minute / 60).known_for(minute));
+    let open = || {
+        Instance::with(store.clone(), |builder| builder.merge_every(minute / 60).known_for(minute))
+    };
     let old = open();
     let visitor = old.visitor().await;
     sleep(minute - Duration::from_millis(100)).await;

@@ -9,7 +9,7 @@ use cloakroom::{
 };
 use tokio::task::JoinSet;
 
-use super::door::Door;
+use super::instance::Instance;
 use crate::support::{Browser, eventually};
 
 fn builder() -> AdmissionLayerBuilder {
@@ -18,30 +18,32 @@ fn builder() -> AdmissionLayerBuilder {
 
 #[tokio::test]
 async fn newcomers_stop_when_it_is_busy_and_everyone_when_it_is_full() {
-    let door = Door::with(Store::memory(), |door| door.retry_after(Duration::from_millis(2500)));
-    let (known, newcomer) = (door.visitor().await, Browser::default());
-    let busy = door.busy().await;
+    let instance =
+        Instance::with(Store::memory(), |builder| builder.retry_after(Duration::from_millis(2500)));
+    let (known, newcomer) = (instance.visitor().await, Browser::default());
+    let busy = instance.busy().await;
 
-    let refusal = door.get(&newcomer, "/insert").await;
+    let refusal = instance.get(&newcomer, "/insert").await;
     assert_eq!((refusal.status.as_u16(), refusal.header("retry-after")), (503, vec!["3"]));
     assert_eq!(refusal.cookie(), None);
-    assert!(door.admits(&known).await);
+    assert!(instance.admits(&known).await);
 
-    let full = [door.hold(&known).await, door.hold(&known).await];
-    assert!(!door.admits(&known).await);
+    let full = [instance.hold(&known).await, instance.hold(&known).await];
+    assert!(!instance.admits(&known).await);
 
     drop((busy, full));
-    eventually("cancelled requests free their places", async || door.layer.in_flight() == 0).await;
-    assert!(door.admits(&newcomer).await);
+    eventually("cancelled requests free their places", async || instance.layer.in_flight() == 0)
+        .await;
+    assert!(instance.admits(&newcomer).await);
 }
 
 #[tokio::test]
 async fn a_panic_frees_its_place() {
-    let door = Door::new(Store::memory());
-    let app = door.app.clone();
+    let instance = Instance::new(Store::memory());
+    let app = instance.app.clone();
     let request = tokio::spawn(async move { Browser::default().get(&app, "/panic").await });
     assert!(request.await.unwrap_err().is_panic());
-    assert_eq!(door.layer.in_flight(), 0);
+    assert_eq!(instance.layer.in_flight(), 0);
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

@@ -1,6 +1,6 @@
 //! Admission under overload.
 
-mod door;
+mod instance;
 mod knowing;
 mod load;
 mod sharing;

@@ -12,7 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::support::{Browser, Reply, eventually};
 
-pub struct Door {
+pub struct Instance {
     pub app: Router,
     /// The same app without admission.
     pub back: Router,
@@ -28,7 +28,7 @@ async fn panics() {
     panic!("a handler's bug");
 }
 
-impl Door {
+impl Instance {
     /// One request in flight makes it busy, and three make it full.
     pub fn new(store: Store) -> Self {
         Self::with(store, |builder| builder)
