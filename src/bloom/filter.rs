@@ -12,6 +12,16 @@ use crate::{
 ///
 /// Items are told apart by their `Display` form, so `42` and `"42"` are one item. Clones are cheap
 /// and share the local copy. The first use starts a task, which ends with the last clone.
+///
+/// ```
+/// use cloakroom::{Store, bloom::BloomFilter};
+///
+/// # #[tokio::main] async fn main() -> cloakroom::Result<()> {
+/// let orders = BloomFilter::builder(Store::memory(), "orders").capacity(1000).build()?;
+/// orders.rebuild(|| async { std::io::Result::Ok([1, 2, 3]) }).await?;
+/// assert!(orders.may_contain(2).await && !orders.may_contain(4).await);
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct BloomFilter {
     pub(super) replica: Arc<Replica>,

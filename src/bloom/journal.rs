@@ -11,17 +11,14 @@ const CAPACITY: usize = 16_384;
 #[derive(Default)]
 pub(super) struct Journal {
     latest: VecDeque<Fingerprint>,
+    /// How many items were ever added.
+    count: u64,
     /// The history of the server that answered last.
     history: Option<Bytes>,
-    /// Set while Redis may lack some of the adds.
-    debt: Option<Debt>,
-    /// Counts what made or raised a debt, so that a repair clears no more than it covered.
+    /// While Redis may lack some of the adds, the number of the first that is in doubt.
+    in_doubt_from: Option<u64>,
+    /// Counts the reasons for doubt, so that a repair clears no more than it covered.
     version: u64,
-}
-
-struct Debt {
-    /// How far back in the journal the oldest unconfirmed add is.
-    reach: usize,
 }
 
 /// What makes the stored filter safe again.
@@ -39,13 +36,11 @@ impl Journal {
             }
             self.latest.push_back(item);
         }
-        if let Some(debt) = &mut self.debt {
-            debt.reach = debt.reach.saturating_add(items.len());
-        }
+        self.count += items.len() as u64;
     }
 
     pub(super) fn unconfirmed(&mut self, items: &[Fingerprint]) {
-        self.owe();
+        self.doubt();
         self.confirmed(items);
     }
 
@@ -56,31 +51,37 @@ impl Journal {
             && self.history.replace(Bytes::copy_from_slice(history)).is_some()
             && !self.latest.is_empty()
         {
-            self.owe();
+            self.doubt();
         }
     }
 
-    fn owe(&mut self) {
-        self.debt.get_or_insert(Debt { reach: 0 });
+    fn doubt(&mut self) {
+        self.in_doubt_from.get_or_insert(self.count);
         self.version += 1;
     }
 
-    pub(super) fn is_in_debt(&self) -> bool {
-        self.debt.is_some()
+    pub(super) fn is_in_doubt(&self) -> bool {
+        self.in_doubt_from.is_some()
+    }
+
+    /// The items that are still held from number `first` on, and the number of the next.
+    pub(super) fn since(&self, first: u64) -> (Vec<Fingerprint>, u64) {
+        let skipped = (self.latest.len() as u64).saturating_sub(self.count - first);
+        (self.latest.range(skipped as usize..).copied().collect(), self.count)
     }
 
     /// The repair that is due, and the version to report it [done](Self::repaired) with.
     pub(super) fn repair(&self) -> Option<(Repair, u64)> {
-        let repair = match self.debt.as_ref()?.reach {
-            ..=CAPACITY => Repair::Resend(self.latest.iter().copied().collect()),
-            _ => Repair::Discard,
-        };
-        Some((repair, self.version))
+        let is_held = self.count - self.in_doubt_from? <= CAPACITY as u64;
+        Some((
+            if is_held { Repair::Resend(self.since(0).0) } else { Repair::Discard },
+            self.version,
+        ))
     }
 
     pub(super) fn repaired(&mut self, version: u64) {
         if version == self.version {
-            self.debt = None;
+            self.in_doubt_from = None;
         }
     }
 }
@@ -102,7 +103,7 @@ mod tests {
         journal.repaired(version);
         let (_, version) = journal.repair().unwrap();
         journal.repaired(version);
-        assert!(!journal.is_in_debt());
+        assert!(!journal.is_in_doubt());
     }
 
     #[test]
@@ -121,7 +122,7 @@ mod tests {
         journal.answered_by(&"old".into());
         journal.confirmed(&items(3));
         journal.answered_by(&"old".into());
-        assert!(!journal.is_in_debt());
+        assert!(!journal.is_in_doubt());
         journal.answered_by(&"new".into());
         assert!(matches!(journal.repair(), Some((Repair::Resend(items), _)) if items.len() == 3));
     }

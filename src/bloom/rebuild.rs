@@ -5,10 +5,15 @@ use std::{convert::Infallible, fmt::Display, pin::pin, time::Duration};
 use futures_util::{Stream, StreamExt};
 use tokio::{task::coop::consume_budget, time::sleep};
 
-use super::shared::{Bits, Generation, Request};
-use super::{BloomFilter, filter::fingerprint, replica::SYNC_INTERVAL};
+use super::{
+    BloomFilter,
+    filter::fingerprint,
+    shared::{Bits, Generation, Request},
+    sync::SYNC_INTERVAL,
+};
 use crate::{
     Error, Result,
+    clock::Timestamp,
     load::LoadError,
     store::{Cell, Durability, Snapshot, Written},
 };
@@ -62,8 +67,8 @@ impl BloomFilter {
 
     /// Rebuilds the filter whenever it is cold or past half its `max_age`. It never ends: spawn it.
     ///
-    /// Run it on every instance. It looks once a second, and one instance does the work, with one
-    /// more joining for each minute that it takes. Errors are logged, and it tries again.
+    /// Run it on every instance. One instance does the work, with one more joining for each minute
+    /// that it takes. Errors are logged, and it tries again.
     pub async fn keep_warm<I, E, F>(self, mut source: impl FnMut() -> F) -> Infallible
     where
         F: Future<Output = Result<I, E>>,
@@ -83,16 +88,9 @@ impl BloomFilter {
                     sleep(RETRY_PAUSE).await;
                 }
                 // A turn that cannot be given back runs out.
-                let _ = self
-                    .replica
-                    .store
-                    .write(
-                        &self.turn,
-                        &turn,
-                        None,
-                        Durability::Normal,
-                        self.replica.store.deadline(),
-                    )
+                let store = &self.replica.store;
+                let _ = store
+                    .write(&self.turn, &turn, None, Durability::Normal, store.deadline())
                     .await;
             }
             sleep(SYNC_INTERVAL).await;
@@ -100,13 +98,17 @@ impl BloomFilter {
     }
 
     async fn is_due(&self) -> Result<bool> {
-        let status = self.replica.ask(Request::Status).await?;
-        let left = status.deadline.since(self.replica.store.now());
-        Ok(status.live.is_none() || left < self.max_age / 2)
+        Ok(self.is_soon(self.replica.ask(Request::Status).await?.warm_until()))
+    }
+
+    fn is_soon(&self, cold_at: Timestamp) -> bool {
+        cold_at.since(self.replica.store.now()) < self.max_age / 2
     }
 
     async fn take_turn(&self) -> Result<Option<Snapshot>> {
-        if !self.is_due().await? {
+        // The last sync says whether it is worth a round trip.
+        let cold_at = *self.replica.warm_until.lock();
+        if !self.is_soon(cold_at) || !self.is_due().await? {
             return Ok(None);
         }
         let store = &self.replica.store;
@@ -115,15 +117,12 @@ impl BloomFilter {
             return Ok(None);
         }
         let cell = Cell { payload: vec![1].into(), deadline: now + TURN, touched: now };
-        Ok(
-            match store
-                .write(&self.turn, &before, Some(cell), Durability::Normal, store.deadline())
-                .await?
-            {
-                Written::Done(turn) => Some(turn),
-                Written::Conflict(_) => None,
-            },
-        )
+        let taken =
+            store.write(&self.turn, &before, Some(cell), Durability::Normal, store.deadline());
+        Ok(match taken.await? {
+            Written::Done(turn) => Some(turn),
+            Written::Conflict(_) => None,
+        })
     }
 }
 

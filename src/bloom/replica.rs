@@ -1,42 +1,39 @@
-//! An instance's side of a shared filter, and the task that keeps it in step.
+//! An instance's side of a shared filter.
 //!
 //! The local copy only ever says "present". "Absent" always comes from the store.
 
-use std::{
-    sync::{
-        Arc, Once, Weak,
-        atomic::{AtomicU8, Ordering::Relaxed},
-    },
-    time::Duration,
+use std::sync::{
+    Arc, Once,
+    atomic::{AtomicBool, AtomicU8, Ordering::Relaxed},
 };
 
 use parking_lot::{Mutex, RwLock};
-use tokio::time::sleep;
 
-use super::journal::{Journal, Repair};
-use crate::{
-    Key, Result, Store,
-    bloom::shared::{Answer, Bits, Fingerprint, Generation, Request},
+use super::{
+    journal::Journal,
+    shared::{Answer, Bits, Fingerprint, Generation, Request},
+    sync::keep_in_step,
 };
+use crate::{Key, Result, Store, clock::Timestamp};
 
-pub(super) const SYNC_INTERVAL: Duration = Duration::from_secs(1);
-/// After an outage, other instances get this many intervals to send what they could not add.
-const QUIET_SYNCS: u8 = 3;
 /// Items in one script call, which holds up Redis for all its clients.
 const ADD_CHUNK: usize = 500;
-const DOWNLOAD_CHUNK: usize = 256 * 1024;
 
 pub(super) struct Replica {
     pub(super) store: Store,
     pub(super) key: Key,
-    copy: RwLock<Option<(Generation, Bits)>>,
-    journal: Mutex<Journal>,
+    pub(super) copy: RwLock<Option<(Generation, Bits)>>,
+    pub(super) journal: Mutex<Journal>,
+    /// When the filter turns cold, as of the last sync.
+    pub(super) warm_until: Mutex<Timestamp>,
     /// How many more syncs must succeed before "absent" is said again.
-    wary: AtomicU8,
+    pub(super) syncs_to_wait: AtomicU8,
+    /// Whether the filter has been used since the task last looked.
+    pub(super) was_used: AtomicBool,
     started: Once,
 }
 
-/// Items on their way to the store. Those left when it is dropped are owed.
+/// Items on their way to the store. Those left when it is dropped are sent again later.
 struct Unsent<'a> {
     journal: &'a Mutex<Journal>,
     items: &'a [Fingerprint],
@@ -57,7 +54,9 @@ impl Replica {
             key,
             copy: RwLock::default(),
             journal: Mutex::default(),
-            wary: AtomicU8::new(0),
+            warm_until: Mutex::default(),
+            syncs_to_wait: AtomicU8::new(0),
+            was_used: AtomicBool::new(false),
             started: Once::new(),
         })
     }
@@ -65,10 +64,18 @@ impl Replica {
     pub(super) async fn ask(self: &Arc<Self>, request: Request<'_>) -> Result<Answer> {
         // Not in `build()`, which may be called outside a runtime.
         self.started.call_once(|| drop(tokio::spawn(keep_in_step(Arc::downgrade(self)))));
+        self.note_use();
         self.send(request).await
     }
 
-    async fn send(&self, request: Request<'_>) -> Result<Answer> {
+    fn note_use(&self) {
+        // Reading first keeps the flag in every core's cache.
+        if !self.was_used.load(Relaxed) {
+            self.was_used.store(true, Relaxed);
+        }
+    }
+
+    pub(super) async fn send(&self, request: Request<'_>) -> Result<Answer> {
         let answer = request.run(&self.store, &self.key).await?;
         self.journal.lock().answered_by(&answer.history);
         Ok(answer)
@@ -85,7 +92,17 @@ impl Replica {
         Ok(())
     }
 
+    /// Sends items that are in the journal, and gives the generation that is live.
+    pub(super) async fn resend(&self, items: &[Fingerprint]) -> Result<Option<Generation>> {
+        let mut live = None;
+        for chunk in items.chunks(ADD_CHUNK) {
+            live = self.send(Request::Add(chunk)).await?.live;
+        }
+        Ok(live)
+    }
+
     pub(super) async fn may_contain(self: &Arc<Self>, item: Fingerprint) -> bool {
+        self.note_use();
         let held = self.copy.read().as_ref().is_some_and(|(_, bits)| bits.contains(item));
         if held || self.is_in_doubt() {
             return true;
@@ -101,8 +118,8 @@ impl Replica {
         }
     }
 
-    fn is_in_doubt(&self) -> bool {
-        self.wary.load(Relaxed) > 0 || self.journal.lock().is_in_debt()
+    pub(super) fn is_in_doubt(&self) -> bool {
+        self.syncs_to_wait.load(Relaxed) > 0 || self.journal.lock().is_in_doubt()
     }
 
     fn remember(&self, items: &[Fingerprint]) {
@@ -113,67 +130,5 @@ impl Replica {
 
     pub(super) fn adopt(&self, generation: Generation, bits: Bits) {
         *self.copy.write() = Some((generation, bits));
-    }
-
-    async fn sync(&self) -> Result<()> {
-        let held = self.copy.read().as_ref().map(|(generation, _)| *generation);
-        let live = self.send(Request::Status).await?.live;
-        self.repair().await?;
-        match live {
-            _ if live == held => {}
-            Some(generation) => self.download(generation).await?,
-            None => {
-                tracing::warn!(
-                    key = %self.key,
-                    "the Bloom filter expired, was lost or is corrupt; all passes until a rebuild"
-                );
-                self.copy.write().take_if(|(generation, _)| Some(*generation) == held);
-            }
-        }
-        Ok(())
-    }
-
-    async fn repair(&self) -> Result<()> {
-        let Some((repair, version)) = self.journal.lock().repair() else { return Ok(()) };
-        match repair {
-            Repair::Resend(items) => {
-                for chunk in items.chunks(ADD_CHUNK) {
-                    self.send(Request::Add(chunk)).await?;
-                }
-            }
-            Repair::Discard => drop(self.send(Request::Discard).await?),
-        }
-        self.journal.lock().repaired(version);
-        Ok(())
-    }
-
-    async fn download(&self, generation: Generation) -> Result<()> {
-        let bits = Bits::new(generation.shape);
-        for offset in (0..generation.shape.bytes()).step_by(DOWNLOAD_CHUNK) {
-            let answer = self.send(Request::Download { offset, length: DOWNLOAD_CHUNK }).await?;
-            if answer.generation != Some(generation) {
-                return Ok(());
-            }
-            bits.merge(offset, &answer.bits);
-        }
-        self.adopt(generation, bits);
-        Ok(())
-    }
-}
-
-async fn keep_in_step(replica: Weak<Replica>) {
-    while let Some(replica) = replica.upgrade() {
-        let wary = replica.wary.load(Relaxed);
-        match replica.sync().await {
-            Ok(()) => replica.wary.store(wary.saturating_sub(1), Relaxed),
-            Err(error) => {
-                if wary == 0 {
-                    tracing::warn!(%error, key = %replica.key, "the Bloom filter passes everything");
-                }
-                replica.wary.store(QUIET_SYNCS, Relaxed);
-            }
-        }
-        drop(replica);
-        sleep(SYNC_INTERVAL).await;
     }
 }

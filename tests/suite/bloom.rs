@@ -173,32 +173,42 @@ async fn a_rebuild_fails_if_redis_lost_what_was_added_meanwhile() {
     assert!(!filter.is_warm().await.unwrap());
 }
 
+/// As some managed services are: a script cannot call `INFO`.
+const WITHOUT_INFO: &str = "user default on nopass ~* &* +@all -info";
+
 #[tokio::test]
 async fn a_filter_from_an_old_snapshot_is_not_believed() {
-    let mut server = Server::start();
-    let filter = connect(&server).await;
-    warm(&filter, 0..100).await;
-    server.run::<()>("SAVE");
-    filter.add(100).await.unwrap();
-    drop(filter);
-    server.kill();
-    server.restart();
-    block_until("the snapshot is loaded", || server.try_run(&format!("EXISTS {KEY}")) == Ok(1));
-    assert!(connect(&server).await.may_contain(100).await);
+    for config in ["", WITHOUT_INFO] {
+        let mut server = Server::with(config);
+        let filter = connect(&server).await;
+        warm(&filter, 0..100).await;
+        server.run::<()>("SAVE");
+        filter.add(100).await.unwrap();
+        drop(filter);
+        assert_eq!(present(&connect(&server).await, 0..200).await, 101, "{config}");
+        server.kill();
+        server.restart();
+        block_until("the snapshot is loaded", || server.try_run(&format!("EXISTS {KEY}")) == Ok(1));
+        let filter = connect(&server).await;
+        assert!(filter.may_contain(100).await, "{config}");
+        warm(&filter, 0..101).await;
+        assert!(!filter.may_contain(UNKNOWN).await, "{config}");
+    }
 }
 
 #[tokio::test]
 async fn a_promoted_replica_that_missed_an_add_is_not_believed() {
-    let master = Server::start();
-    let replica = Server::with(&format!("replicaof 127.0.0.1 {}", master.port));
-    block_until("the replica is in sync", || master.says("INFO replication", "state=online"));
-    let filter = connect(&master).await;
-    warm(&filter, 0..100).await;
-    let dump = |server: &Server| server.try_run::<Vec<u8>>(&format!("GET {KEY}")).ok();
-    block_until("the replica has the filter", || dump(&replica) == dump(&master));
-    replica.run::<()>("REPLICAOF NO ONE");
-    filter.add(100).await.unwrap();
-    assert!(connect(&replica).await.may_contain(100).await);
+    for config in ["", WITHOUT_INFO] {
+        let master = Server::with(config);
+        let replica = Server::with(&format!("{config}\nreplicaof 127.0.0.1 {}", master.port));
+        let filter = connect(&master).await;
+        warm(&filter, 0..100).await;
+        let dump = |server: &Server| server.try_run::<Vec<u8>>(&format!("GET {KEY}")).ok();
+        block_until("the replica has the filter", || dump(&replica) == dump(&master));
+        replica.run::<()>("REPLICAOF NO ONE");
+        filter.add(100).await.unwrap();
+        assert!(connect(&replica).await.may_contain(100).await, "{config}");
+    }
 }
 
 #[tokio::test]
@@ -269,11 +279,12 @@ async fn known_items_come_to_need_no_round_trip() {
 }
 
 #[tokio::test]
-async fn without_info_the_error_names_the_fix() {
-    let server = Server::start();
-    server.run::<()>("ACL SETUSER default -info");
-    let error = connect(&server).await.add(1).await.unwrap_err();
-    assert!(error.to_string().contains("allow INFO"), "{error}");
+async fn the_filter_works_on_a_server_that_has_no_info_command() {
+    let server = Server::with("rename-command INFO \"\"");
+    let (a, b) = (connect(&server).await, connect(&server).await);
+    warm(&a, 0..100).await;
+    b.add(100).await.unwrap();
+    assert_eq!(present(&a, 0..200).await, 101);
 }
 
 #[tokio::test]

@@ -3,11 +3,11 @@
 -- ARGV[1]  the generation's size in bytes
 -- ARGV[2]  its number of hashes
 -- ARGV[3]  the filter's deadline (ms), if it has no live generation
+-- ARGV[4]  the least id that a new generation may have
 
 local bytes, hashes = tonumber(ARGV[1]), tonumber(ARGV[2])
 if next.bytes ~= bytes or next.hashes ~= hashes then
-  local time = redis.call('TIME')
-  local id = math.max(time[1] * 1000000 + time[2], live.id + 1, next.id + 1)
+  local id = math.max(tonumber(ARGV[4]), live.id + 1, next.id + 1)
   next = { id = id, bytes = bytes, hashes = hashes }
   if live == NONE then
     deadline = tonumber(ARGV[3])

@@ -11,14 +11,20 @@ local HEADER, HEADER_LEN, ITEM_LEN = '>Bc3c40I6I7I4BI7I4B', 74, 15
 local NONE = { id = 0, bytes = 0, hashes = 0 }
 local key = KEYS[1]
 
--- A restart and a promotion both change the replication id, and either may have lost an add.
+-- A restart and a promotion may each have lost an add, so a filter counts only within the history
+-- that it was built in. That is the replication id, which both of them change.
 local info = redis.pcall('INFO', 'replication')
-local history = type(info) == 'string' and string.match(info, 'master_replid:(%x+)')
-if not history or #history ~= 40 then
-  return redis.error_reply('ERR a Bloom filter needs INFO replication to notice lost writes; allow INFO')
-end
-if not string.find(info, 'role:master', 1, true) then
+info = type(info) == 'string' and info or ''
+if string.find(info, 'role:slave', 1, true) then
   return redis.error_reply('READONLY a replica may lag behind')
+end
+local history = string.match(info, 'master_replid:(%x+)')
+if not history or #history ~= 40 then
+  -- Some services deny INFO or cut it short. Redis and Valkey, known by their debugger, keep one
+  -- Lua state at an address that is random for each process, so that tells processes apart too.
+  -- Other servers may make a state for each call, and get one history for ever.
+  local process = redis.breakpoint and tostring(redis) .. tostring(redis.call) or ''
+  history = '~' .. string.sub(redis.sha1hex(process), 2)
 end
 
 local live, next, deadline = NONE, NONE, 0

@@ -8,7 +8,11 @@ use super::{Answer, Bits, Generation, Request};
 use crate::{Key, clock::Timestamp};
 
 #[derive(Default)]
-pub(super) struct Filters(Mutex<HashMap<Key, Filter>>);
+pub(crate) struct Filters {
+    all: Mutex<HashMap<Key, Filter>>,
+    #[cfg(test)]
+    pub(crate) requests: std::sync::atomic::AtomicUsize,
+}
 
 #[derive(Default)]
 struct Filter {
@@ -19,7 +23,9 @@ struct Filter {
 
 impl Filters {
     pub(super) fn run(&self, key: &Key, request: Request<'_>, now: Timestamp) -> Answer {
-        let mut filters = self.0.lock();
+        #[cfg(test)]
+        self.requests.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+        let mut filters = self.all.lock();
         filters.retain(|_, filter| filter.deadline > now);
         let filter = filters.entry(key.clone()).or_default();
         let mut answer = Answer::default();
@@ -68,6 +74,13 @@ impl Filters {
         }
         let live = filter.live.as_ref().map(|(generation, _)| *generation);
         Answer { live, deadline: filter.deadline, ..answer }
+    }
+
+    #[cfg(test)]
+    pub(crate) fn lose_all_adds(&self) {
+        for (generation, bits) in self.all.lock().values_mut().filter_map(|it| it.live.as_mut()) {
+            *bits = Bits::new(generation.shape);
+        }
     }
 }
 

@@ -5,6 +5,8 @@ mod memory;
 mod request;
 mod scripts;
 
+#[cfg(test)]
+pub(super) use self::memory::Filters;
 pub(crate) use self::{
     bits::{Bits, Fingerprint, Shape},
     request::{Answer, Generation, Request},

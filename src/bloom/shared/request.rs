@@ -1,7 +1,7 @@
 //! The operations on a shared filter.
 //!
-//! A filter has up to two *generations* of bits: the live one, which answers, and the next one, which
-//! a rebuild is filling. An added item goes into both.
+//! A filter has up to two *generations* of bits: the live one, which answers, and the next one,
+//! which a rebuild is filling. An added item goes into both.
 
 use bytes::Bytes;
 
@@ -50,7 +50,8 @@ pub(crate) struct Generation {
 /// The filter's state after a [`Request`].
 #[derive(Default)]
 pub(crate) struct Answer {
-    /// Names the server's history. It changes whenever writes may have been lost.
+    /// Names the server's history. Where the server tells, it changes whenever writes may have
+    /// been lost.
     pub(crate) history: Bytes,
     /// `None` unless a rebuild has finished within this history.
     pub(crate) live: Option<Generation>,
@@ -60,12 +61,25 @@ pub(crate) struct Answer {
     pub(crate) bits: Bytes,
 }
 
+impl Answer {
+    /// When the filter turns cold, which may be long ago.
+    pub(crate) fn warm_until(&self) -> Timestamp {
+        self.live.map(|_| self.deadline).unwrap_or_default()
+    }
+
+    /// Whether `history` is the server's own replication id, and not what stands in for one.
+    pub(crate) fn has_replication_id(&self) -> bool {
+        self.history.first().is_some_and(u8::is_ascii_hexdigit)
+    }
+}
+
 impl Request<'_> {
     /// Runs on the filter at `key`, in one round trip.
     pub(crate) async fn run(self, store: &Store, key: &Key) -> Result<Answer> {
         if let Some(filters) = store.in_memory::<Filters>() {
             return Ok(filters.run(key, self, store.now()));
         }
-        scripts::answer(&store.command(key, scripts::command(key, self), store.deadline()).await?)
+        let command = scripts::command(key, self, store.now());
+        scripts::answer(&store.command(key, command, store.deadline()).await?)
     }
 }

@@ -21,7 +21,7 @@ static FINISH: Script = script!("finish.lua");
 static DISCARD: Script = script!("discard.lua");
 static DOWNLOAD: Script = script!("download.lua");
 
-pub(super) fn command(key: &Key, request: Request<'_>) -> Command {
+pub(super) fn command(key: &Key, request: Request<'_>, now: Timestamp) -> Command {
     let run = |script| Command::script(script, [key]);
     match request {
         Request::Status => run(&CHECK),
@@ -32,7 +32,9 @@ pub(super) fn command(key: &Key, request: Request<'_>) -> Command {
         Request::Begin { shape, deadline } => run(&BEGIN)
             .number(shape.bytes() as u64)
             .number(shape.hashes().into())
-            .number(deadline.as_millis()),
+            .number(deadline.as_millis())
+            // Ids rise with time, and two that are made around a loss of the filter must differ.
+            .number(now.as_millis() * 1000 + rand::random_range(0..1000)),
         Request::Upload { generation, offset, bits } => {
             run(&UPLOAD).number(generation.id).number(offset as u64).arg(bits)
         }
