@@ -44,7 +44,7 @@ impl Key {
         str::from_utf8(&self.0).unwrap_or_default()
     }
 
-    /// A key of any form that was found in Redis, only to route a command by.
+    /// A key of any form, such as one that was found in Redis. Nothing is escaped.
     pub(crate) fn foreign(bytes: Bytes) -> Self {
         Self(bytes)
     }

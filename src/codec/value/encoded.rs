@@ -1,11 +1,12 @@
 //! A value's stored form: the length of its JSON, then the data behind its own length. The data
 //! is an LZ4 block exactly when it is shorter than the JSON.
 
-use std::{borrow::Cow, fmt::Display, io};
+use std::{borrow::Cow, fmt::Display};
 
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
+    compress::compress,
     dropped::drops_a_field,
     outline::content,
     walk::{Part, Refusal, walk},
@@ -15,8 +16,6 @@ use crate::{
     codec::wire::{Reader, Writer},
 };
 
-/// Below this, compression costs more time than its bytes are worth.
-const COMPRESS_FROM: usize = 96;
 /// No LZ4 block expands more, so a corrupt length cannot make us allocate gigabytes.
 const MAX_RATIO: usize = 255;
 
@@ -62,10 +61,7 @@ impl Value {
     }
 
     fn pack(json: Vec<u8>) -> Self {
-        let json_len = json.len();
-        let packed = (json_len >= COMPRESS_FROM).then(|| lz4_flex::block::compress(&json));
-        let data = packed.filter(|packed| packed.len() < json_len - json_len / 8).unwrap_or(json);
-        Self { json_len, data }
+        Self { json_len: json.len(), data: compress(&json).unwrap_or(json) }
     }
 
     pub(crate) fn borrowed(&self) -> Value<&[u8]> {
@@ -130,12 +126,10 @@ impl<'a> Value<&'a [u8]> {
         is_same.then_some(value).ok_or_else(|| unreadable::<T>(what, ", which has other fields"))
     }
 
-    /// Whether `json` is written exactly as this value is. It stops at the first difference.
+    /// A quick test that this value equals `json`. It may say no for an equal one that is written
+    /// in another way, and stops at the first difference.
     pub(crate) fn is_text_of(self, json: &serde_json::Value) -> bool {
-        self.json().is_some_and(|text| {
-            let mut rest = Expected(&text);
-            serde_json::to_writer(&mut rest, json).is_ok() && rest.0.is_empty()
-        })
+        self.json().is_some_and(|text| super::text::is_text_of(&text, json))
     }
 
     fn json(self) -> Option<Cow<'a, [u8]>> {
@@ -162,18 +156,4 @@ fn refuse(what: impl Display, why: Refusal) -> Error {
 fn unreadable<T>(what: impl Display, why: &str) -> Error {
     let name = std::any::type_name::<T>();
     Error::new(ErrorKind::Value, format!("{what} cannot be read as `{name}`{why}"))
-}
-
-/// A writer that takes only these bytes.
-struct Expected<'a>(&'a [u8]);
-
-impl io::Write for Expected<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0 = self.0.strip_prefix(bytes).ok_or(io::ErrorKind::InvalidData)?;
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
 }

@@ -4,6 +4,7 @@
 //! It cannot hold every Rust value, and a type changes from one build of an app to the next, so
 //! most of this module is about noticing when what is read is not what was written.
 
+mod compress;
 mod dropped;
 mod encoded;
 #[cfg(feature = "cache")]
@@ -11,6 +12,7 @@ mod fields;
 mod outline;
 #[cfg(test)]
 mod tests;
+mod text;
 mod walk;
 
 pub(crate) use self::encoded::Value;
