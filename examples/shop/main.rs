@@ -1,13 +1,13 @@
 //! A shop on two instances: orders in SQLite behind a Bloom filter and a cache, a locked stock
 //! update, a rate limit and queued receipts. It counts the queries that three bad moments cost.
 //!
-//! `REDIS_URL=redis://127.0.0.1 cargo run --example shop --features full`
+//! `cargo run --example shop --features full` runs it in memory. Set `REDIS_URL` to use Redis.
 
 mod database;
 mod plain;
 mod shop;
 
-use std::{collections::BTreeMap, process::ExitCode, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use axum::{BoxError, http::StatusCode, response::IntoResponse};
 use cloakroom::{Store, queue::Job};
@@ -24,12 +24,8 @@ use self::{
 const TTL: Duration = Duration::from_secs(4);
 
 #[tokio::main]
-async fn main() -> Result<ExitCode, BoxError> {
-    let Ok(url) = std::env::var("REDIS_URL") else {
-        eprintln!("The shop's queue needs Redis. Set REDIS_URL, such as redis://127.0.0.1");
-        return Ok(ExitCode::FAILURE);
-    };
-    let town = Town::open(&url).await?;
+async fn main() -> Result<(), BoxError> {
+    let town = Town::open(std::env::var("REDIS_URL").ok().as_deref()).await?;
 
     println!(
         "{:<44}{:>12}{:>12}",
@@ -47,23 +43,27 @@ async fn main() -> Result<ExitCode, BoxError> {
         println!("{count:>4} × {status}");
     }
     println!("Receipts sent for the orders {receipts:?}");
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 /// Two instances of the shop and a plain cache, on one database.
 pub(crate) struct Town {
-    database: Database,
+    pub(crate) database: Database,
     plain: PlainCache,
-    shops: [Shop; 2],
+    pub(crate) shops: [Shop; 2],
 }
 
 impl Town {
-    pub(crate) async fn open(url: &str) -> Result<Self, BoxError> {
-        let database = Database::open()?;
+    pub(crate) async fn open(url: Option<&str>) -> Result<Self, BoxError> {
+        let (database, memory) = (Database::open()?, Store::memory());
         let open = async || {
             // A thousand requests at once take a while in a debug build.
-            let store = Store::builder().namespace("shop").timeout(Duration::from_secs(10));
-            Shop::open(store.connect(url).await?, database.clone(), TTL).await
+            let redis = Store::builder().namespace("shop").timeout(Duration::from_secs(10));
+            let store = match url {
+                Some(url) => redis.connect(url).await?,
+                None => memory.clone(),
+            };
+            Shop::open(store, database.clone(), TTL).await
         };
         let shops = [open().await?, open().await?];
         Ok(Self { plain: PlainCache::new(database.clone(), TTL), database, shops })
@@ -116,16 +116,21 @@ impl Town {
             }
         }
 
-        let (mail, mut inbox) = mpsc::unbounded_channel();
+        let sold = answers.get(&StatusCode::OK).copied().unwrap_or(0);
+        Ok((answers, self.send_receipts(sold).await))
+    }
+
+    /// Works on the queue until `count` receipts are sent, and gives their orders.
+    pub(crate) async fn send_receipts(&self, count: usize) -> Vec<u32> {
+        let ((mail, mut inbox), mut receipts) = (mpsc::unbounded_channel(), Vec::new());
         let send = move |job: Job<Order>| std::future::ready(mail.send(job.data.id));
-        let (sold, mut receipts) = (answers.get(&StatusCode::OK).copied().unwrap_or(0), Vec::new());
         let all_sent = async {
-            while receipts.len() < sold {
+            while receipts.len() < count {
                 receipts.extend(inbox.recv().await);
             }
         };
         self.shops[1].receipts.work(send, all_sent).await;
         receipts.sort();
-        Ok((answers, receipts))
+        receipts
     }
 }
