@@ -8,11 +8,8 @@ use std::{
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{
-    CacheBuilder, Shards, fetch::Fetch, pending::Target, shared::Shared, warm::CHUNK,
-    write::run_to_end,
-};
-use crate::{Result, load::LoadError};
+use super::{CacheBuilder, Shards, fetch::Fetch, pending::Target, shared::Shared, warm::CHUNK};
+use crate::{Result, lease::run_to_end, load::LoadError};
 
 /// A read-through cache of one table's rows, or of one query's results, that all instances share.
 ///

@@ -7,26 +7,12 @@ use tokio::{
     runtime::Handle,
     time::{Instant, sleep_until},
 };
-use tracing::Instrument;
 
 use super::{
     entry::Purpose, generation::Generation, invalidate::Dirty, lease::Lease, pending::Target,
     permits, row::Row, rules::Usable, shared::Shared,
 };
 use crate::{Result, load::LoadError, outage::is_outage, store::Snapshot};
-
-/// Runs `work` in a task of its own, so that it ends even if the caller is dropped.
-pub(super) async fn run_to_end<F>(work: F) -> F::Output
-where
-    F: Future<Output: Send> + Send + 'static,
-{
-    match tokio::spawn(work.in_current_span()).await.map_err(|error| error.try_into_panic()) {
-        Ok(output) => output,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // The runtime is shutting down, and drops the caller next.
-        Err(Err(_)) => std::future::pending().await,
-    }
-}
 
 /// A statement whose writer failed or was dropped may still commit, after a reader has cached the
 /// old row anew. While that is possible, dropping this invalidates the key again later.
