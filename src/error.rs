@@ -41,6 +41,8 @@ pub enum ErrorKind {
     SessionEnded,
     /// The user already has as many sessions as are allowed. 403.
     TooManySessions,
+    /// The call needs a signed-in user, and there is none. 401.
+    SignedOut,
 }
 
 impl Error {
@@ -49,7 +51,6 @@ impl Error {
     }
 
     /// Keeps `source` as the cause. Apps log whole chains, so it must hold nothing secret either.
-    #[allow(dead_code)]
     pub(crate) fn caused_by(
         mut self,
         source: impl std::error::Error + Send + Sync + 'static,
@@ -77,6 +78,16 @@ impl Error {
     /// The class of this error.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
+    }
+
+    /// The status that this error answers with.
+    pub fn status(&self) -> http::StatusCode {
+        crate::response::describe(self.kind()).0
+    }
+
+    /// The fixed sentence that this error answers with. Unlike its `Display`, it is for visitors.
+    pub fn public_message(&self) -> &'static str {
+        crate::response::describe(self.kind()).1
     }
 }
 

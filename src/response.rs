@@ -27,6 +27,7 @@ pub(crate) fn describe(kind: ErrorKind) -> (StatusCode, &'static str) {
         ErrorKind::SessionEnded => {
             (StatusCode::CONFLICT, "Your session has changed or ended. Reload the page.")
         }
+        ErrorKind::SignedOut => (StatusCode::UNAUTHORIZED, "Sign in first."),
         ErrorKind::TooManySessions => {
             (StatusCode::FORBIDDEN, "You are signed in on too many devices. Sign out of one first.")
         }
@@ -35,7 +36,9 @@ pub(crate) fn describe(kind: ErrorKind) -> (StatusCode, &'static str) {
 
 /// Whether the request failed, so that its session's pending changes are dropped.
 pub(crate) fn has_failed<B>(response: &Response<B>) -> bool {
-    response.status().is_server_error() || response.extensions().get::<Error>().is_some()
+    let error = response.extensions().get::<Error>();
+    response.status().is_server_error()
+        || error.is_some_and(|error| error.kind() != ErrorKind::SignedOut)
 }
 
 /// Rounds up, so that a client who waits this long is not early.
@@ -53,7 +56,7 @@ impl IntoResponse for Error {
         let (status, text) = describe(self.kind());
         if status.is_server_error() {
             tracing::error!(error = %self, "request failed");
-        } else {
+        } else if self.kind() != ErrorKind::SignedOut {
             tracing::info!(error = %self, "request refused");
         }
         let mut response = (status, text).into_response();

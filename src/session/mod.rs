@@ -1,47 +1,51 @@
-//! The rules of sessions, free of HTTP.
+//! Sessions.
 //!
-//! [`record`], [`attributes`], [`lifetime`] and [`index`] are stored formats and pure rules.
-//! [`SessionRepository`] applies them to the store, and a [`RequestSession`] is one request's view of its session.
+//! A request passes through these folders from top to bottom.
+//!
+//! | Folder or file | Job |
+//! |---|---|
+//! | `http/` | The public types: the layer, the extractors, the cookie and the builder |
+//! | `compat/` | `tower_sessions::Session`, axum-login and imports |
+//! | `request/` | One request's view of its session, and what it has yet to save |
+//! | `lookup` | From an id to its session, checked against its user's index |
+//! | `login`, `rotation`, `undo`, `revocation` | The steps that change who holds a session |
+//! | `index/` | The list of each user's sessions |
+//! | `repository` | Reading and changing the one cell that a session has for life |
+//! | `record/` | What that cell holds: formats and pure rules |
+//! | `events/` | Telling the app, through the queue |
 
-mod attributes;
-mod cipher;
+mod background;
 mod compat;
-#[cfg(feature = "token")]
-mod confirm;
-mod devices;
+mod device;
 #[cfg(feature = "events")]
 mod events;
+mod hook;
 mod http;
 mod id;
-mod import;
 mod index;
-mod lifetime;
+mod loaded;
+mod login;
+mod lookup;
+mod policy;
 mod record;
 mod repository;
 mod request;
+mod revocation;
 mod rotation;
-#[cfg(feature = "cli")]
-mod unreadable;
-mod user_index;
-mod watch;
+#[cfg(all(test, feature = "full"))]
+mod simulation;
+mod undo;
 
-#[cfg(feature = "axum-login")]
-pub use self::compat::auth::AuthLayer;
-#[cfg(feature = "events")]
-pub(crate) use self::events::Recorder;
-#[cfg(feature = "events")]
-pub use self::events::{Event, EventKind};
 #[cfg(feature = "token")]
 pub(crate) use self::http::transport::bearer;
-pub use self::http::*;
-#[cfg(any(feature = "encryption", feature = "signing"))]
-pub(crate) use self::repository::Unprotected;
-pub(crate) use self::{
-    attributes::Attributes,
-    cipher::RecordCipher,
-    id::{Digest, SessionId},
-    lifetime::{Expiry, Timeouts},
-    repository::{Policy, SessionRepository},
-    request::{CookieAction, Origin, Presented, PresentedId, RequestSession, ResponseAction},
+#[cfg(feature = "admission")]
+pub(crate) use self::id::Digest;
+pub use self::{
+    compat::*,
+    device::{Device, DeviceId, SessionView},
+    http::*,
+    policy::WhenFull,
+    record::EndReason,
 };
-pub use self::{devices::Device, id::DeviceId, import::Import, index::WhenFull, record::EndReason};
+#[cfg(feature = "events")]
+pub use self::{events::Event, record::EventKind};

@@ -1,318 +1,354 @@
-//! Reading, writing and ending one stored session.
+//! Reading, changing and ending the cell of one session.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+
+use tokio::time::Instant;
 
 use super::{
-    Digest, EndReason, Expiry, Import, RecordCipher, Timeouts, WhenFull,
-    index::Entry,
-    record::{Record, Stored, Tombstone},
+    EndReason,
+    compat::Import,
+    hook::EventHook,
+    id::Digest,
+    index::UserIndex,
+    loaded::{Activity, Holder, LoadedSession, Status},
+    policy::Policy,
+    record::{Contents, Lifetime, Record, RecordCipher, Report, Role, Tombstone, is_tombstone},
 };
 use crate::{
-    Error, ErrorKind, Key, Result, Store,
+    Error, Key, Result, Store,
     clock::Timestamp,
     key::Prefix,
     store::{Cell, Change, Durability, Snapshot},
 };
 
-/// How long requests that were sent with an id before it was dropped may still arrive.
-const LATE_REQUESTS: Duration = Duration::from_secs(10);
-
-#[derive(Clone, Debug)]
-pub(crate) struct Policy {
-    pub(crate) timeouts: Timeouts,
-    pub(crate) max_size: usize,
-    pub(crate) max_per_user: usize,
-    pub(crate) when_full: WhenFull,
-}
-
-/// What to do with sessions from before signing or encryption was turned on.
-#[cfg(any(feature = "encryption", feature = "signing"))]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Unprotected {
-    Refused,
-    Accepted,
-}
-
 /// All sessions of one app.
-pub(crate) struct SessionRepository {
-    pub(crate) store: Store,
-    pub(crate) policy: Policy,
-    pub(crate) cipher: RecordCipher,
-    pub(crate) import: Option<Import>,
-    #[cfg(feature = "events")]
-    pub(crate) events: Option<super::Recorder>,
-    records: Prefix,
-    pub(super) indexes: Prefix,
+pub(super) struct SessionRepository {
+    pub(super) store: Store,
+    pub(super) policy: Policy,
+    pub(super) tables: Tables,
+    pub(super) cipher: Arc<RecordCipher>,
+    pub(super) index: UserIndex,
+    pub(super) import: Option<Import>,
+    pub(super) events: Option<Box<dyn EventHook>>,
 }
 
-/// A live session, as it was last read or written.
+/// Names the keys of one kind of session.
+pub(super) struct Tables {
+    /// The app's name for the kind and a dot, or nothing for the default kind.
+    pub(super) scope: String,
+    pub(super) data: Prefix,
+}
+
+impl Tables {
+    pub(super) fn new(store: &Store, table: Option<&str>) -> Self {
+        let named = table.filter(|table| *table != "default");
+        let scope = named.map(|table| format!("{table}.")).unwrap_or_default();
+        Self { data: store.prefix("session", &format!("{scope}data")), scope }
+    }
+
+    pub(super) fn prefix(&self, store: &Store, part: &str) -> Prefix {
+        store.prefix("session", &format!("{}{part}", self.scope))
+    }
+}
+
+/// A session's cell as it was last read or written.
 #[derive(Clone)]
-pub(super) struct LoadedSession {
-    pub(super) digest: Digest,
+pub(super) struct SessionCell {
+    pub(super) name: Digest,
     pub(super) key: Key,
-    pub(super) snapshot: Snapshot,
-    pub(super) record: Record,
+    snapshot: Snapshot,
+}
+
+impl SessionCell {
+    pub(super) fn deadline(&self) -> Timestamp {
+        self.snapshot.cell.as_ref().map(|cell| cell.deadline).unwrap_or_default()
+    }
+
+    /// When the session was last seen in use, and found in its user's index.
+    pub(super) fn touched(&self) -> Timestamp {
+        self.snapshot.cell.as_ref().map(|cell| cell.touched).unwrap_or_default()
+    }
+}
+
+/// A cell's state, for a rule to change.
+pub(super) struct Draft {
+    pub(super) contents: Contents,
     pub(super) deadline: Timestamp,
-    /// When its user's index was last found to hold it, as stored.
-    pub(super) seen: Timestamp,
-    /// The same, as this process knows it. It is stored with the next write or touch.
-    pub(super) checked: Timestamp,
+    pub(super) touched: Timestamp,
+    pub(super) now: Timestamp,
 }
 
-/// What an id leads to.
-#[expect(
-    clippy::large_enum_variant,
-    reason = "it is nearly always live; a box would cost every request"
-)]
-pub(super) enum Found {
-    Live(LoadedSession),
-    Gone(Tombstone),
-    Absent,
+/// Who writes, and whether that counts as use of the session.
+#[derive(Clone, Copy)]
+pub(super) struct EditOptions {
+    pub(super) activity: Activity,
+    /// Whether the response has gone, so that the writer is an open connection.
+    pub(super) is_connection: bool,
 }
 
-/// Whether a request counts as activity.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Activity {
-    #[default]
-    Active,
-    Passive,
-}
-
-pub(super) fn session_ended() -> Error {
-    Error::new(
-        ErrorKind::SessionEnded,
-        "the session ended or got a new id while the request was in flight",
-    )
-}
-
-impl Policy {
-    /// A session that is over the limit, after the limit was lowered, may still shrink.
-    pub(super) fn allow_size(&self, before: usize, after: usize) -> Result<()> {
-        if after <= self.max_size.max(before) {
-            return Ok(());
-        }
-        let limit = self.max_size;
-        Err(Error::new(
-            ErrorKind::TooLarge,
-            format!("the session would grow to {after} bytes, past its max_size of {limit}"),
-        ))
-    }
-}
-
-impl LoadedSession {
-    pub(super) fn entry(&self) -> Entry {
-        let Record { device, lifetime, .. } = self.record;
-        Entry { device, digest: self.digest, expires: lifetime.limit, revoking: None }
-    }
-
-    /// When the client should drop the id. `None` leaves that to the end of the browser session.
-    pub(super) fn client_deadline(&self) -> Option<Timestamp> {
-        (self.record.lifetime.expiry != Expiry::Default).then_some(self.deadline)
-    }
+/// A session that has just been ended.
+pub(super) struct Ended {
+    pub(super) cell: SessionCell,
+    /// `None` if it could not be read.
+    pub(super) record: Option<Record>,
+    pub(super) tombstone: Tombstone,
 }
 
 impl SessionRepository {
-    pub(crate) fn new(store: Store, policy: Policy) -> Self {
-        Self {
-            records: store.prefix("session", "data"),
-            indexes: store.prefix("session", "user"),
-            cipher: RecordCipher::default(),
-            import: None,
-            #[cfg(feature = "events")]
-            events: None,
-            store,
-            policy,
-        }
+    /// The cell with this name, taken to be empty.
+    pub(super) fn cell(&self, name: Digest) -> SessionCell {
+        SessionCell { name, key: name.key(&self.tables.data), snapshot: Snapshot::default() }
     }
 
-    pub(super) fn key(&self, digest: Digest) -> Key {
-        digest.key(&self.records)
-    }
-
-    pub(super) fn decode(&self, key: &Key, cell: Option<&Cell>) -> Result<Stored> {
-        let Some(cell) = cell else { return Ok(Stored::Absent) };
-        Ok(self.cipher.open(key, &cell.payload)?.unwrap_or_else(|| {
+    fn decode(&self, key: &Key, cell: Option<&Cell>) -> Result<Contents> {
+        let Some(cell) = cell else { return Ok(Contents::Empty) };
+        let contents = self.cipher.decode(key, &cell.payload)?;
+        if matches!(contents, Contents::Unreadable) {
             tracing::error!(%key, "the stored session is corrupt, or cannot be decrypted, and counts as absent");
-            Stored::Absent
-        }))
-    }
-
-    pub(super) fn found(&self, digest: Digest, key: Key, snapshot: Snapshot) -> Result<Found> {
-        Ok(match (self.decode(&key, snapshot.cell.as_ref())?, &snapshot.cell) {
-            (Stored::Live(record), &Some(Cell { deadline, touched: seen, .. })) => {
-                Found::Live(LoadedSession {
-                    digest,
-                    key,
-                    snapshot,
-                    record,
-                    deadline,
-                    seen,
-                    checked: seen,
-                })
-            }
-            (Stored::Gone(marker), _) => Found::Gone(marker),
-            _ => Found::Absent,
-        })
-    }
-
-    /// Reads a session without asking its user's index.
-    pub(super) async fn read(&self, digest: Digest) -> Result<Found> {
-        let key = self.key(digest);
-        let snapshot = self.store.read(&key, self.store.deadline()).await?;
-        self.found(digest, key, snapshot)
-    }
-
-    /// Reads a session that is about to be used.
-    pub(super) async fn load(&self, digest: Digest) -> Result<Found> {
-        let check = match self.read(digest).await? {
-            Found::Live(loaded) if self.is_check_due(&loaded) => Box::pin(self.check(loaded)),
-            found => return Ok(found),
-        };
-        check.await
-    }
-
-    pub(super) fn is_check_due(&self, loaded: &LoadedSession) -> bool {
-        loaded.record.user.is_some()
-            && self.store.now().since(loaded.checked)
-                >= loaded.record.lifetime.check_interval(&self.policy.timeouts)
-    }
-
-    /// Ends a signed-in session that its user's index does not hold, so a lost index fails closed.
-    pub(super) async fn check(&self, mut loaded: LoadedSession) -> Result<Found> {
-        let Some(user) = &loaded.record.user else { return Ok(Found::Live(loaded)) };
-        let asked = self.store.now();
-        match self.index(user).await?.position(loaded.digest) {
-            Ok(_) => {
-                loaded.checked = asked;
-                Ok(Found::Live(loaded))
-            }
-            Err(reason) => Ok(match self.end(loaded.digest, reason).await? {
-                Stored::Live(_) => {
-                    Found::Gone(Tombstone::Ended { reason, at: Timestamp::default() })
-                }
-                Stored::Gone(marker) => Found::Gone(marker),
-                Stored::Absent => Found::Absent,
-            }),
         }
+        Ok(contents)
     }
 
-    /// Where activity now would move the deadline.
-    pub(super) fn slid(&self, loaded: &LoadedSession, activity: Activity) -> Timestamp {
-        match activity {
-            Activity::Active => loaded.record.lifetime.slide(
-                loaded.deadline,
-                self.store.now(),
-                &self.policy.timeouts,
-            ),
-            Activity::Passive => loaded.deadline,
+    pub(super) fn contents(&self, cell: &SessionCell) -> Result<Contents> {
+        self.decode(&cell.key, cell.snapshot.cell.as_ref())
+    }
+
+    pub(super) async fn read(
+        &self,
+        name: Digest,
+        deadline: Instant,
+    ) -> Result<(SessionCell, Contents)> {
+        let mut cell = self.cell(name);
+        cell.snapshot = self.store.read(&cell.key, deadline).await?;
+        let contents = self.contents(&cell)?;
+        Ok((cell, contents))
+    }
+
+    /// What `holder` finds in a cell that has been read for its id.
+    pub(super) fn status(&self, holder: Holder, read: (SessionCell, Contents)) -> Status {
+        if matches!(&read.1, Contents::Session(record) if !self.policy.accepts(record.scope)) {
+            return Status::Absent(None);
+        }
+        let now = self.store.now();
+        Status::new(holder, read, |record| record.access.role(&holder.id, now), now)
+    }
+
+    /// What has become of `loaded`, for an open connection. An unchanged cell is not sent again.
+    pub(super) async fn refresh(
+        &self,
+        loaded: &LoadedSession,
+        deadline: Instant,
+    ) -> Result<Status> {
+        let mut cell = loaded.cell.clone();
+        if let Some(changed) =
+            self.store.read_if_changed(&cell.key, &cell.snapshot, deadline).await?
+        {
+            cell.snapshot = changed;
+        }
+        let (contents, now) = (self.contents(&cell)?, self.store.now());
+        let role = |record: &Record| loaded.connection_role(record, now);
+        Ok(Status::new(loaded.holder, (cell, contents), role, now).checked_at(loaded.checked))
+    }
+
+    /// The deadline of the session in a cell, if there is one, without fetching it.
+    pub(super) async fn probe(&self, name: Digest, deadline: Instant) -> Result<Option<Timestamp>> {
+        let head = self.store.read_head(&self.cell(name).key, 2, deadline).await?;
+        Ok(head.filter(|head| !is_tombstone(&head.payload)).map(|head| head.deadline))
+    }
+
+    /// Applies `rule` to the cell atomically. It is written if the rule gives an output.
+    ///
+    /// `decoded` is what `known` holds, if the caller has that at hand.
+    pub(super) async fn modify<T>(
+        &self,
+        known: &SessionCell,
+        decoded: Option<&Record>,
+        durability: Durability,
+        deadline: Instant,
+        mut rule: impl FnMut(&mut Draft) -> Result<Option<T>>,
+    ) -> Result<(Option<T>, (SessionCell, Contents))> {
+        let key = &known.key;
+        let is_same = |a: Option<&Cell>, b: Option<&Cell>| {
+            a.zip(b).is_some_and(|(a, b)| std::ptr::eq(&*a.payload, &*b.payload))
+        };
+        let apply = |cell: Option<&Cell>, now| {
+            let contents = match decoded.filter(|_| is_same(cell, known.snapshot.cell.as_ref())) {
+                Some(record) => Contents::Session(record.clone()),
+                None => self.decode(key, cell)?,
+            };
+            let (deadline, touched) =
+                cell.map(|cell| (cell.deadline, cell.touched)).unwrap_or_default();
+            let mut draft = Draft { contents, deadline, touched, now };
+            let Some(output) = rule(&mut draft)? else { return Ok((Change::Keep, None)) };
+            let Draft { mut contents, deadline, touched, .. } = draft;
+            let payload = self.cipher.encode(key, &contents)?;
+            if let Contents::Session(record) = &mut contents {
+                (record.is_outdated, record.was_sealed) = (false, self.cipher.encrypts());
+            }
+            let written = payload.map(|payload| Cell { payload, deadline, touched });
+            let change = written.clone().map_or(Change::Delete, Change::Put);
+            Ok::<_, Error>((change, Some((output, written, contents))))
+        };
+        let (applied, snapshot) =
+            self.store.modify_from(key, &known.snapshot, durability, deadline, apply).await?;
+        let stored = snapshot.cell.as_ref();
+        let (output, contents) = match applied {
+            Some((output, written, contents)) if is_same(written.as_ref(), stored) => {
+                (Some(output), contents)
+            }
+            // Other requests' changes went out in the same write.
+            applied => (applied.map(|(output, ..)| output), self.decode(key, stored)?),
+        };
+        Ok((output, (SessionCell { name: known.name, key: key.clone(), snapshot }, contents)))
+    }
+
+    /// Applies `change` to the session as it is stored now, if the holder may still write to it.
+    ///
+    /// Gives what `change` returned in that case, and what the id leads to afterwards.
+    pub(super) async fn edit<T>(
+        &self,
+        loaded: &LoadedSession,
+        options: EditOptions,
+        deadline: Instant,
+        mut change: impl FnMut(&mut Record) -> Result<T>,
+    ) -> Result<(Option<T>, Status)> {
+        let role = |record: &Record, now| match options.is_connection {
+            true => loaded.connection_role(record, now),
+            false => record.access.role(loaded.id(), now),
+        };
+        let rule = |draft: &mut Draft| {
+            let Contents::Session(stored) = &mut draft.contents else { return Ok(None) };
+            let role = role(stored, draft.now);
+            if role == Role::Current && loaded.holder.is_presented {
+                stored.access.confirm(loaded.id(), draft.now);
+            }
+            let record = match role {
+                Role::Current | Role::Previous { .. } => Some(stored),
+                Role::Visitor => stored.visitor_mut(),
+                Role::Replaced => None,
+            };
+            let Some(record) = record else { return Ok(None) };
+            let before = (record.lifetime, record.attributes.size());
+            record.attributes.drop_expired(draft.now);
+            let output = change(record)?;
+            self.policy.allow_size(before.1, record.attributes.size())?;
+            // The cell's times belong to the login, not to the visitor beside it.
+            if role != Role::Visitor {
+                self.move_times(draft, before.0, options.activity, loaded.checked);
+            }
+            Ok(Some(output))
+        };
+        let (output, after) = self
+            .modify(&loaded.cell, loaded.whole_record(), Durability::Normal, deadline, rule)
+            .await?;
+        let now = self.store.now();
+        let status = Status::new(loaded.holder, after, |record| role(record, now), now);
+        Ok((output, status.checked_at(loaded.checked)))
+    }
+
+    /// Sets the times of a session that has been written to, and had the lifetime `before`.
+    pub(super) fn move_times(
+        &self,
+        draft: &mut Draft,
+        before: Lifetime,
+        activity: Activity,
+        checked: Timestamp,
+    ) {
+        let Contents::Session(record) = &mut draft.contents else { return };
+        let (old, timeouts) = (draft.deadline, &self.policy.timeouts);
+        if activity == Activity::Active {
+            draft.deadline = before.slide(old, draft.now, timeouts);
+            draft.touched = draft.touched.max(checked);
+        }
+        if record.lifetime != before {
+            draft.deadline = record.lifetime.deadline(draft.now, timeouts);
+        }
+        // The watch that waits for the old deadline would report the expiry late.
+        if draft.deadline < old && (record.outbox.is_some() || self.policy.records_events) {
+            record.outbox.get_or_insert_default().add(Vec::new(), old);
         }
     }
 
     /// Stores a new deadline and the time of the last check, off the caller's path.
     pub(super) fn touch(self: &Arc<Self>, loaded: &LoadedSession, deadline: Timestamp) {
-        if (deadline, loaded.checked) == (loaded.deadline, loaded.seen) {
+        let SessionCell { key, snapshot, .. } = &loaded.cell;
+        if (deadline, loaded.checked) == (loaded.cell.deadline(), loaded.cell.touched()) {
             return;
         }
         // It goes on after another request's write, but never prolongs another lifetime.
-        let (repository, lifetime) = (self.clone(), loaded.record.lifetime);
-        let is_same = move |key: &Key, cell: &Cell| matches!(repository.decode(key, Some(cell)), Ok(Stored::Live(record)) if record.lifetime == lifetime);
-        self.store.touch(&loaded.key, &loaded.snapshot, (deadline, loaded.checked), is_same);
+        let (sessions, lifetime) = (self.clone(), loaded.record.lifetime);
+        let is_same = move |key: &Key, cell: &Cell| {
+            let contents = sessions.decode(key, Some(cell));
+            matches!(contents, Ok(Contents::Session(record)) if record.lifetime == lifetime)
+        };
+        self.store.touch(key, snapshot, (deadline, loaded.checked), is_same);
     }
 
-    /// Applies `edit` to the session as it is stored now, never to one that has ended.
+    /// Ends the session in a cell for good, if `applies` says that it is the one that is meant.
     ///
-    /// Gives what `edit` returned, if the session was live, and what the id leads to afterwards.
-    pub(super) async fn edit<T>(
+    /// Gives the session if this call has ended it, and what the cell holds afterwards.
+    pub(super) async fn end(
         &self,
-        loaded: &LoadedSession,
-        activity: Activity,
-        mut edit: impl FnMut(&mut Record) -> Result<T>,
-    ) -> Result<(Option<T>, Found)> {
-        let timeouts = &self.policy.timeouts;
-        let rule = |cell: Option<&Cell>, now| {
-            let (Stored::Live(mut record), Some(cell)) = (self.decode_again(loaded, cell)?, cell)
-            else {
-                return Ok((Change::Keep, None));
-            };
-            let (lifetime, size) = (record.lifetime, record.attributes.size());
-            let output = edit(&mut record)?;
-            self.policy.allow_size(size, record.attributes.size())?;
-            let deadline = match activity {
-                _ if record.lifetime != lifetime => record.lifetime.deadline(now, timeouts),
-                Activity::Active => lifetime.slide(cell.deadline, now, timeouts),
-                Activity::Passive => cell.deadline,
-            };
-            let (payload, touched) =
-                (self.cipher.seal(&loaded.key, &record)?, cell.touched.max(loaded.checked));
-            Ok::<_, Error>((Change::Put(Cell { payload, deadline, touched }), Some(output)))
-        };
-        let (output, after) = self
-            .store
-            .modify_from(
-                &loaded.key,
-                &loaded.snapshot,
-                Durability::Normal,
-                self.store.deadline(),
-                rule,
-            )
-            .await?;
-        #[cfg(feature = "events")]
-        if let Some(deadline) = after
-            .cell
-            .as_ref()
-            .map(|cell| cell.deadline)
-            .filter(|deadline| output.is_some() && *deadline < loaded.deadline)
-        {
-            Box::pin(self.watch_from_now(loaded.record.device, deadline)).await?;
-        }
-        Ok((output, self.found(loaded.digest, loaded.key.clone(), after)?))
-    }
-
-    /// Decodes `cell`, unless it is the very one that `loaded` was decoded from.
-    fn decode_again(&self, loaded: &LoadedSession, cell: Option<&Cell>) -> Result<Stored> {
-        match (cell, &loaded.snapshot.cell) {
-            (Some(cell), Some(known)) if std::ptr::eq(&*cell.payload, &*known.payload) => {
-                Ok(Stored::Live(loaded.record.clone()))
-            }
-            _ => self.decode(&loaded.key, cell),
-        }
-    }
-
-    /// Ends a session for good, and gives what was there.
-    pub(super) async fn end(&self, digest: Digest, reason: EndReason) -> Result<Stored> {
-        let key = self.key(digest);
-        let rule = |cell: Option<&Cell>, now| {
-            let stored = self.decode(&key, cell)?;
-            let change = match (&stored, cell) {
-                (_, None) => Change::Keep,
+        known: &SessionCell,
+        reason: EndReason,
+        deadline: Instant,
+        applies: impl Fn(&Record, Timestamp) -> bool,
+    ) -> Result<(Option<Ended>, (SessionCell, Contents))> {
+        let rule = |draft: &mut Draft| {
+            let record = match &draft.contents {
+                Contents::Session(record) if applies(record, draft.now) => Some(record.clone()),
+                // Another instance may have the secret that opens it.
+                Contents::Unreadable => None,
                 // Written again, since the first time it may not have reached a replica.
-                (Stored::Gone(_), Some(cell)) => Change::Put(cell.clone()),
-                // Also one that cannot be decrypted here, since another instance may have its key.
-                (_, Some(cell)) => {
-                    Change::Put(marker_cell(Tombstone::Ended { reason, at: now }, cell, now))
-                }
+                Contents::Tombstone(_) => return Ok(Some(None)),
+                Contents::Session(_) | Contents::Empty => return Ok(None),
             };
-            Ok::<_, Error>((change, stored))
+            let report = self.first_report(record.as_ref(), reason);
+            let tombstone = Tombstone { reason, at: draft.now, report };
+            draft.deadline = tombstone.deadline(record.as_ref(), draft.deadline);
+            draft.contents = Contents::Tombstone(tombstone);
+            Ok(Some(Some((record, tombstone))))
         };
-        let stored =
-            Box::pin(self.store.modify(&key, Durability::Critical, self.store.deadline(), rule))
-                .await?;
-        #[cfg(feature = "events")]
-        if let Stored::Live(record) = &stored {
-            Box::pin(self.report_end(record, reason)).await;
+        let (written, after) =
+            Box::pin(self.modify(known, None, Durability::Critical, deadline, rule)).await?;
+        if let (Some(_), Contents::Tombstone(tombstone)) = (&written, &after.1) {
+            self.keep_ended(&known.key, *tombstone, |_, _| true);
         }
-        Ok(stored)
+        let cell = after.0.clone();
+        Ok((written.flatten().map(|(record, tombstone)| Ended { cell, record, tombstone }), after))
     }
-}
 
-/// The cell that takes the place of `session`.
-pub(super) fn marker_cell(marker: Tombstone, session: &Cell, now: Timestamp) -> Cell {
-    let deadline = match marker {
-        // The client learns why at its next visit, which may be as late as the session allowed.
-        Tombstone::Ended { reason, .. } if !reason.client_knows() => {
-            session.deadline.max(now) + LATE_REQUESTS
+    /// Whoever ends a session reports that, unless its login may yet turn out to have failed.
+    fn first_report(&self, record: Option<&Record>, reason: EndReason) -> Report {
+        let is_certain =
+            |record: &Record| reason == EndReason::LoggedOut || record.notices().is_empty();
+        let is_recorded = |record: &Record| record.outbox.is_some() || self.policy.records_events;
+        match record {
+            Some(record) if self.events.is_some() && is_recorded(record) && is_certain(record) => {
+                Report::Claimed
+            }
+            _ => Report::Open,
         }
-        _ => now + LATE_REQUESTS,
-    };
-    Cell { payload: marker.encode().into(), deadline, touched: now }
+    }
+
+    /// If Redis loses recent writes and the session at `key` is back, ends it again if `applies`.
+    pub(super) fn keep_ended(
+        &self,
+        key: &Key,
+        tombstone: Tombstone,
+        applies: impl Fn(&Key, &Cell) -> bool + Send + Sync + 'static,
+    ) {
+        let timeouts = self.policy.timeouts;
+        let until = tombstone.at + timeouts.remember.max(timeouts.absolute);
+        self.store.replay_after_data_loss(key, until, move |key, cell, now| {
+            let Some(cell) = cell.filter(|cell| !is_tombstone(&cell.payload) && applies(key, cell))
+            else {
+                return Ok(Change::Keep);
+            };
+            let payload = RecordCipher::default().encode(key, &Contents::Tombstone(tombstone))?;
+            let put =
+                |payload| Change::Put(Cell { payload, deadline: cell.deadline, touched: now });
+            Ok(payload.map_or(Change::Keep, put))
+        });
+    }
 }

@@ -1,158 +1,225 @@
 //! Giving a session its first id, or a new one.
 //!
-//! The two ids and the index lie in different Cluster slots, so the steps are ordered such that
-//! stopping after any of them is safe:
-//!
-//! 1. The session is stored under the new id, which no one knows yet.
-//! 2. Its user's index takes the new id, so a revocation reaches it from here on.
-//! 3. The old id becomes a marker, unless it has ended. This is the commit.
-//! 4. What other requests wrote to the old id meanwhile is carried over.
-//!
-//! Only then is the new id revealed.
+//! That is one conditional write to the session's cell, so it happens whole or not at all. Until
+//! the response carries the id away it is a [`NewId`], which undoes the write if it is dropped.
 
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
+use tokio::time::Instant;
+
 use super::{
-    Digest, EndReason, SessionRepository,
-    record::{Record, Stored, Tombstone},
-    repository::{Activity, Found, LoadedSession, marker_cell, session_ended},
+    background,
+    id::SessionId,
+    loaded::{Activity, Holder, LoadedSession, Status, session_ended},
+    record::{Attributes, Contents, EventKind, Notice, OldId, Record, Role},
+    repository::{Draft, SessionCell, SessionRepository},
+    revocation,
+    undo::Undo,
 };
-use crate::{
-    ErrorKind, Result,
-    clock::Timestamp,
-    store::{Cell, Change, Durability, Snapshot, Written},
-};
+use crate::{ErrorKind, Result, clock::Timestamp, store::Durability};
 
-impl SessionRepository {
-    /// Stores what `renew` makes of the `old` session, if any, under the id with this digest.
-    ///
-    /// Gives the new session if the old id has given way to it. That can come with an error from a
-    /// later step, and the client must then still be given the new id.
-    pub(super) async fn rotate(
-        self: &Arc<Self>,
-        old: Option<&LoadedSession>,
-        digest: Digest,
-        renew: impl Fn(Option<&Record>) -> Result<Record>,
-    ) -> (Option<LoadedSession>, Result<()>) {
-        let mut committed = None;
-        let steps = async {
-            let record = renew(old.map(|old| &old.record))?;
-            let Found::Live(new) = self.create(digest, record, self.store.now()).await? else {
-                return Err(session_ended());
-            };
-            let missed = self.take_over(old, &new, &renew).await;
-            // After an unconfirmed step the old id may be a marker that leads to the new one.
-            if missed.as_ref().is_err_and(|error| error.kind() != ErrorKind::Unconfirmed) {
-                // If this fails too, the new session idles out.
-                let _ = self
-                    .store
-                    .write(&new.key, &new.snapshot, None, Durability::Normal, self.store.deadline())
-                    .await;
-                self.retire(&new);
-            }
-            let missed = missed?;
-            let new = committed.insert(new);
-            if let Some(record) = missed {
-                *new = self.carry_over(new, record).await?;
-            }
-            #[cfg(feature = "events")]
-            self.track(old, new).await?;
-            Ok(())
-        };
-        let outcome = self.store.within_timeout(Box::pin(steps)).await;
-        if let Some(old) = old.filter(|_| committed.is_some()) {
-            self.retire(old);
+/// An id that its client does not have yet.
+pub(super) struct NewId {
+    sessions: Arc<SessionRepository>,
+    pub(super) id: SessionId,
+    /// No write of this id can land after this.
+    deadline: Instant,
+    /// Set while a write may have been applied.
+    undo: Option<Undo>,
+    /// Whether parallel requests make the same id, so that none of them may take it back.
+    is_shared: bool,
+    /// The events that the write has caused.
+    notices: Vec<Notice>,
+    /// The session as the id that the write shuts out at once saw it.
+    pub(super) replaces: Option<Arc<LoadedSession>>,
+    /// The session as it was written.
+    pub(super) written: Option<Arc<LoadedSession>>,
+    /// What is still to do for a login once it is certain.
+    pub(super) on_delivery: Option<BoxFuture<'static, ()>>,
+}
+
+impl NewId {
+    pub(super) fn new(sessions: &Arc<SessionRepository>, id: SessionId, deadline: Instant) -> Self {
+        Self {
+            sessions: sessions.clone(),
+            id,
+            deadline,
+            undo: None,
+            is_shared: false,
+            notices: Vec::new(),
+            replaces: None,
+            written: None,
+            on_delivery: None,
         }
-        // With no old session there is nothing to lose by starting over.
-        (committed.filter(|_| outcome.is_ok() || old.is_some()), outcome)
     }
 
-    /// Stores a session unless its key is taken, and gives what is there afterwards.
+    pub(super) fn shared(mut self) -> Self {
+        self.is_shared = true;
+        self
+    }
+
+    /// Whether the write may have shut out the old id, so that the client needs both.
+    pub(super) fn may_have_replaced(&self) -> bool {
+        self.undo.is_some() && self.replaces.is_some()
+    }
+
+    /// Stores a session in a cell of its own, with this as its first id.
     pub(super) async fn create(
-        &self,
-        digest: Digest,
-        record: Record,
-        seen: Timestamp,
-    ) -> Result<Found> {
-        let key = self.key(digest);
-        let deadline = record.lifetime.deadline(self.store.now(), &self.policy.timeouts);
-        let cell = Cell { payload: self.cipher.seal(&key, &record)?, deadline, touched: seen };
-        let written = self
-            .store
-            .write(
-                &key,
-                &Snapshot::default(),
-                Some(cell),
-                Durability::Normal,
-                self.store.deadline(),
-            )
-            .await?;
-        let (Written::Done(snapshot) | Written::Conflict(snapshot)) = written;
-        self.found(digest, key, snapshot)
+        &mut self,
+        record: &Record,
+        touched: Timestamp,
+    ) -> Result<Arc<LoadedSession>> {
+        let sessions = self.sessions.clone();
+        self.id = self.id.for_cell(self.id.digest);
+        let rule = |draft: &mut Draft| {
+            let Contents::Empty = draft.contents else { return Ok(None) };
+            let mut record = Record { access: Default::default(), outbox: None, ..record.clone() };
+            let kinds =
+                [Some(EventKind::Created), record.user.as_ref().map(|_| EventKind::SignedIn)];
+            let events = kinds
+                .into_iter()
+                .flatten()
+                .map(|kind| record.event(kind, record.lifetime.started))
+                .collect();
+            let notices = record_events(&sessions, &mut record, events, Timestamp::default());
+            draft.deadline = record.lifetime.deadline(draft.now, &sessions.policy.timeouts);
+            (draft.contents, draft.touched) = (Contents::Session(record), touched);
+            Ok(Some(notices))
+        };
+        self.write(&sessions.cell(self.id.cell), Durability::Normal, rule).await?;
+        self.written.clone().ok_or_else(session_ended)
     }
 
-    /// Steps 2 and 3. Gives what the new session should be, if the old one was written meanwhile.
-    async fn take_over(
-        &self,
-        old: Option<&LoadedSession>,
-        new: &LoadedSession,
-        renew: &impl Fn(Option<&Record>) -> Result<Record>,
-    ) -> Result<Option<Record>> {
-        let same_device = old.filter(|old| old.record.device == new.record.device);
-        if let Some(user) = &new.record.user {
-            match same_device.filter(|old| old.record.user.is_some()) {
-                Some(old) => self.admit_successor(user, new.entry(), old.digest).await?,
-                None => self.admit(user, new.entry()).await?,
+    /// Takes the place of the id of `old` at once, in the same write as `change`.
+    ///
+    /// Gives what the old id leads to if it has stopped working meanwhile.
+    pub(super) async fn cycle(
+        &mut self,
+        old: &Arc<LoadedSession>,
+        activity: Activity,
+        change: impl Fn(&mut Record) -> Result<()>,
+    ) -> Result<Option<Status>> {
+        let (sessions, id) = (self.sessions.clone(), self.id.for_cell(old.cell.name));
+        (self.id, self.replaces) = (id, Some(old.clone()));
+        let rule = |draft: &mut Draft| {
+            let Contents::Session(record) = &mut draft.contents else { return Ok(None) };
+            match record.access.role(old.id(), draft.now) {
+                Role::Current => {}
+                Role::Previous { authenticated } => record.authenticated = authenticated,
+                Role::Visitor | Role::Replaced => return Ok(None),
             }
-        }
-        #[cfg(feature = "events")]
-        self.announce(same_device, new).await?;
-        let Some(old) = old else { return Ok(None) };
-
-        // Another user's login is a logout too, and must survive a failover like one.
+            let lifetime = record.lifetime;
+            record.access.rotate(old.id(), &id, OldId::Nothing, draft.now);
+            change(record)?;
+            // A session from before events were recorded is watched from here on.
+            let notices = match record.outbox {
+                None => record_events(&sessions, record, Vec::new(), draft.deadline),
+                Some(_) => Vec::new(),
+            };
+            sessions.move_times(draft, lifetime, activity, old.checked);
+            Ok(Some(notices))
+        };
+        // It may be shutting out a thief, who must not be back after a failover.
         let durability =
-            if same_device.is_some() { Durability::Normal } else { Durability::Critical };
-        let rule = |cell: Option<&Cell>, now| {
-            let (Stored::Live(latest), Some(cell)) = (self.decode(&old.key, cell)?, cell) else {
-                return Err(session_ended());
-            };
-            let was_written =
-                old.snapshot.cell.as_ref().is_none_or(|known| known.payload != cell.payload);
-            let (marker, missed) = match same_device {
-                Some(_) => (
-                    Tombstone::Rotated { to: new.digest },
-                    was_written.then(|| renew(Some(&latest))).transpose()?,
-                ),
-                None => (Tombstone::Ended { reason: EndReason::Replaced, at: now }, None),
-            };
-            Ok((Change::Put(marker_cell(marker, cell, now)), missed))
-        };
-        self.store
-            .modify_from(&old.key, &old.snapshot, durability, self.store.deadline(), rule)
-            .await
-            .map(|(missed, _)| missed)
+            if old.record.user.is_some() { Durability::Critical } else { Durability::Normal };
+        let refused = self.write(&old.cell, durability, rule).await?;
+        Ok(refused.map(|read| sessions.status(old.holder, read)))
     }
 
-    async fn carry_over(&self, new: &LoadedSession, record: Record) -> Result<LoadedSession> {
-        self.cover(new, record.lifetime.limit).await?;
-        let carry_over = |stored: &mut Record| {
-            stored.clone_from(&record);
-            Ok(())
+    /// Applies a rule that admits this id and gives the events that it causes. If the rule declines,
+    /// this gives what the cell holds.
+    pub(super) async fn write(
+        &mut self,
+        known: &SessionCell,
+        durability: Durability,
+        mut rule: impl FnMut(&mut Draft) -> Result<Option<Vec<Notice>>>,
+    ) -> Result<Option<(SessionCell, Contents)>> {
+        let Self { sessions, undo, is_shared, .. } = self;
+        let rule = |draft: &mut Draft| {
+            let before = match &mut draft.contents {
+                Contents::Session(record) => {
+                    record.attributes.drop_expired(draft.now);
+                    Some((record.clone(), draft.deadline, draft.touched))
+                }
+                _ => None,
+            };
+            let notices = rule(draft)?;
+            if let (Some(_), Contents::Session(after)) = (&notices, &draft.contents)
+                && !*is_shared
+            {
+                *undo = Some(Undo { before, own_states: vec![after.attributes.clone()] });
+            }
+            Ok(notices)
         };
-        match self.edit(new, Activity::Active, carry_over).await? {
-            (Some(()), Found::Live(new)) => Ok(new),
-            _ => Err(session_ended()),
+        let written = sessions.modify(known, None, durability, self.deadline, rule).await;
+        let may_be_applied = match &written {
+            Ok((notices, _)) => notices.is_some(),
+            Err(error) => error.kind() == ErrorKind::Unconfirmed,
+        };
+        self.undo.take_if(|_| !may_be_applied);
+        let (notices, after) = written?;
+        let Some(notices) = notices else { return Ok(Some(after)) };
+        let status = self.sessions.status(Holder { id: self.id, is_presented: false }, after);
+        (self.notices, self.written) = (notices, status.live().cloned());
+        Ok(None)
+    }
+
+    /// Takes in that the request saves changes of its own, which an undo may drop with the id.
+    pub(super) fn note_save(&mut self, before: &Attributes, after: &Attributes) {
+        if let Some(undo) = self.undo.as_mut().filter(|undo| undo.own_states.contains(before)) {
+            undo.own_states.drain(..undo.own_states.len() - 1);
+            undo.own_states.extend([before.clone(), after.clone()]);
         }
     }
 
-    /// In the background, confirms on the replicas that an id is dead, and then drops its entry.
-    fn retire(self: &Arc<Self>, loaded: &LoadedSession) {
-        let Some(user) = loaded.record.user.clone() else { return };
-        let (repository, entry) = (self.clone(), loaded.entry());
-        tokio::spawn(async move {
-            if let Err(error) = repository.sweep(&user, vec![entry]).await {
-                tracing::debug!(%error, "an old id stays in its user's index until it is pruned");
+    /// Takes in that the response carries this id, which makes its write certain.
+    pub(super) fn deliver(mut self) {
+        self.undo = None;
+        let sessions = &self.sessions;
+        if let Some(old) = self.replaces.as_ref().filter(|old| old.record.user.is_some()) {
+            revocation::keep_shut_out(sessions, old);
+        }
+        if let (Some(events), Some(written)) = (&sessions.events, &self.written) {
+            if !self.notices.is_empty() {
+                events.publish(sessions, written, std::mem::take(&mut self.notices));
+            } else if !written.record.notices().is_empty() {
+                events.recover(sessions, written);
             }
-        });
+        }
+        if let Some(work) = self.on_delivery.take() {
+            background::start(work);
+        }
     }
+
+    /// Undoes the write now, so that the response to a failed call finds the session as it was.
+    pub(super) async fn abandon(mut self) {
+        if let Some(undo) = self.undo.take() {
+            let undoing = undo.run(self.sessions.clone(), self.id, self.deadline);
+            // After a timeout there is no time left, and the undoing goes on by itself.
+            background::start_and_wait(self.deadline, undoing).await;
+        }
+    }
+}
+
+impl Drop for NewId {
+    fn drop(&mut self) {
+        if let (Some(undo), Ok(runtime)) = (self.undo.take(), tokio::runtime::Handle::try_current())
+        {
+            runtime.spawn(undo.run(self.sessions.clone(), self.id, self.deadline));
+        }
+    }
+}
+
+/// Puts `events` in the session's outbox if events are recorded, and gives what is to be queued.
+pub(super) fn record_events(
+    sessions: &SessionRepository,
+    record: &mut Record,
+    events: Vec<Notice>,
+    old_deadline: Timestamp,
+) -> Vec<Notice> {
+    if !sessions.policy.records_events {
+        return Vec::new();
+    }
+    record.outbox.get_or_insert_default().add(events, old_deadline)
 }

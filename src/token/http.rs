@@ -15,7 +15,7 @@ impl Issuer {
     /// It asks the store again, in two more round trips, so a session that has ended since it was
     /// read gives [`TokenError::SignedOut`]. It is safe to cancel.
     pub async fn mint(&self, session: &Session) -> Result<AccessToken, TokenError> {
-        Box::pin(self.mint_for(session.visit().await?)).await
+        Box::pin(self.mint_for(session)).await
     }
 }
 

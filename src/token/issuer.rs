@@ -7,7 +7,7 @@ use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use serde::Serialize;
 
 use super::{TokenError, claims::Payload, jws};
-use crate::{Error, Result, Secret, session::RequestSession, settings};
+use crate::{Error, Result, Secret, Session, settings};
 
 /// Mints the access tokens of one audience. Clones are cheap.
 #[derive(Clone)]
@@ -72,15 +72,19 @@ impl Issuer {
         &self.0.public_keys
     }
 
-    pub(crate) async fn mint_for(&self, visit: &RequestSession) -> Result<AccessToken, TokenError> {
+    pub(crate) async fn mint_for(&self, session: &Session) -> Result<AccessToken, TokenError> {
         // Counted from before the store is asked, so a slow answer cannot lengthen the delay.
-        let asked = visit.repository.store.now();
-        let (identity, limit) = visit.confirm().await?.ok_or(TokenError::SignedOut)?;
-        let sub = identity.user.ok_or(TokenError::SignedOut)?;
+        let asked = session.now();
+        let (me, limit) = session.confirm().await?.ok_or(TokenError::SignedOut)?;
         let exp = (asked + self.0.lifetime).min(limit).as_millis() / 1000;
-        let left = (exp * 1000).checked_sub(visit.repository.store.now().as_millis());
+        let left = (exp * 1000).checked_sub(session.now().as_millis());
         let expires_in = left.ok_or(TokenError::SignedOut)? / 1000;
-        let payload = Payload { sub, sid: identity.device, aud: self.0.audience.clone(), exp };
+        let payload = Payload {
+            sub: me.user().to_owned(),
+            sid: me.device(),
+            aud: self.0.audience.clone(),
+            exp,
+        };
         Ok(AccessToken { access_token: self.sign(&payload)?, token_type: "Bearer", expires_in })
     }
 

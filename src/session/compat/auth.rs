@@ -10,8 +10,9 @@ use super::bridge::Context;
 use crate::{
     Error, ErrorKind, Result,
     session::{
-        Attributes,
         compat::axum_login::{KEY, user_in},
+        login::LoginKind,
+        record::Attributes,
     },
 };
 use crate::{SessionLayer, SessionService, Sessions};
@@ -50,7 +51,7 @@ impl<Backend> fmt::Debug for AuthLayer<Backend> {
 
 impl Context {
     pub(super) async fn has_axum_login(&self) -> Result<bool> {
-        self.visit.get(KEY, |data| Ok(data.is_some())).await
+        self.request.get(KEY, |data| Ok(data.is_some())).await
     }
 
     /// Signs in or out if axum-login's attribute is among those `edited` since the record loaded
@@ -65,9 +66,9 @@ impl Context {
             return Ok(false);
         }
         let Some(user) = record.data.get(KEY).and_then(user_in) else {
-            return self.visit.logout().await.map(|()| true);
+            return self.request.writer().await.logout().await.map(|()| true);
         };
-        let known = self.visit.identity().await?.and_then(|identity| identity.user);
+        let known = self.request.live().await?.and_then(|loaded| loaded.record.user.clone());
         let is_switch = known.is_some_and(|known| known != user);
         // The record has shown the old user's values all along, and a new one may be built on them.
         let is_shared = |name: &&str| {
@@ -81,6 +82,6 @@ impl Context {
                 ),
             ));
         }
-        self.visit.login(user).await.map(|()| is_switch)
+        self.request.writer().await.login(&user, LoginKind::SignIn).await.map(|_| is_switch)
     }
 }

@@ -11,25 +11,29 @@ mod store;
 
 use std::{mem, sync::Arc};
 
-use http::HeaderMap;
+use http::{HeaderMap, Method};
 use parking_lot::Mutex;
 use tower_sessions::session::Id;
 
 use super::peek::was_looked_at;
 use crate::{
-    Error, Result,
-    session::{Attributes, Digest, Expiry, Origin, PresentedId, RequestSession},
-};
-use crate::{
-    Sessions,
-    session::http::{cookie::values_of, transport::Channel},
+    Error, Result, Sessions,
+    session::{
+        http::{cookie::values_of, transport::Channel},
+        id::Digest,
+        record::{Attributes, Expiry, Scope},
+        request::{Delivery, Origin, PresentedId, PresentedIds, RequestSession},
+    },
 };
 
 /// Everything about one request's session.
 pub(in crate::session) struct Context {
-    pub(in crate::session) visit: RequestSession,
+    pub(in crate::session) request: RequestSession,
     pub(in crate::session) sessions: Sessions,
     pub(in crate::session) channel: Channel,
+    pub(in crate::session) is_head: bool,
+    /// The session that an outer layer gave the request.
+    pub(in crate::session) outer: Option<Arc<Context>>,
     bridge: Mutex<Bridge>,
 }
 
@@ -72,12 +76,25 @@ fn public_id(digest: Digest) -> Id {
     Id(i128::from_le_bytes(digest.0))
 }
 
+fn request_session(
+    sessions: &Sessions,
+    channel: Channel,
+    presented: PresentedIds,
+    delivery: Delivery,
+) -> RequestSession {
+    let repository = sessions.0.repository.clone();
+    let scope = repository.policy.scopes.map_or(Scope::ANY, |scopes| scopes[channel as usize]);
+    RequestSession::new(repository, presented, scope, delivery)
+}
+
 impl Context {
     pub(in crate::session) fn new(
         sessions: Sessions,
+        method: &Method,
         headers: &HeaderMap,
-    ) -> (Arc<Self>, tower_sessions::Session) {
-        let (channel, mut presented) = sessions.0.carrier.read(headers);
+        outer: Option<Arc<Self>>,
+    ) -> (tower_sessions::Session, Arc<Self>) {
+        let (channel, mut presented) = sessions.0.transport.read(headers);
         if let (Channel::Cookie, Some(import)) = (channel, &sessions.0.repository.import) {
             presented.extend(
                 values_of(&import.cookie_name, headers).find_map(|value| import.read(value)),
@@ -85,13 +102,15 @@ impl Context {
         }
         let id = match presented.as_slice() {
             [] => None,
-            [only] | [only, PresentedId { origin: Origin::Imported(_), .. }] => Some(only.digest),
+            [only] | [only, PresentedId { origin: Origin::Imported(_), .. }] => {
+                Some(only.id.digest)
+            }
             // It is not known yet which is live, and a dead one may be shared with other clients.
             several => Some(Digest::of(
-                &several.iter().flat_map(|ticket| ticket.digest.0).collect::<Vec<_>>(),
+                &several.iter().flat_map(|ticket| ticket.id.digest.0).collect::<Vec<_>>(),
             )),
         };
-        let repository = sessions.0.repository.clone();
+        let repository = &sessions.0.repository;
         // The odd nanosecond makes whatever the app sets differ from this.
         let idle = time::Duration::NANOSECOND + repository.policy.timeouts.idle;
         let expiry = Some(tower_sessions::Expiry::OnInactivity(idle));
@@ -101,22 +120,45 @@ impl Context {
             ..Bridge::default()
         };
 
-        let visit = RequestSession::new(repository, presented);
-        let context = Arc::new(Self { visit, sessions, channel, bridge: Mutex::new(bridge) });
+        let request = request_session(&sessions, channel, presented, Delivery::WithResponse);
+        let is_head = method == Method::HEAD;
+        let context = Arc::new(Self {
+            request,
+            sessions,
+            channel,
+            is_head,
+            outer,
+            bridge: Mutex::new(bridge),
+        });
         let tower = tower_sessions::Session::new(id.map(public_id), context.clone(), expiry);
         context.bridge.lock().tower = Some(tower.clone());
-        (context, tower)
+        (tower, context)
     }
 
     /// A context that belongs to no request, and so has no tower session.
-    pub(in crate::session) fn alone(sessions: Sessions) -> Arc<Self> {
-        let (context, _) = Self::new(sessions, &HeaderMap::new());
-        context.bridge.lock().tower = None;
-        context
+    pub(in crate::session) fn alone(
+        sessions: Sessions,
+        presented: PresentedIds,
+        delivery: Delivery,
+    ) -> Arc<Self> {
+        let channel = Channel::Cookie;
+        let request = request_session(&sessions, channel, presented, delivery);
+        Arc::new(Self {
+            request,
+            sessions,
+            channel,
+            is_head: false,
+            outer: None,
+            bridge: Mutex::default(),
+        })
+    }
+
+    pub(in crate::session) fn tower(&self) -> Option<tower_sessions::Session> {
+        self.tower_if(|_, _| true)
     }
 
     pub(in crate::session) fn detach(&self) {
-        self.visit.detach();
+        self.request.detach();
         self.bridge.lock().tower = None;
     }
 
@@ -193,7 +235,8 @@ impl Context {
         // This is later than anything set through the tower session so far.
         let mut bridge = self.bridge.lock();
         bridge.expiry = bridge.tower.as_ref().and_then(tower_sessions::Session::expiry);
-        self.visit.set_expiry(expiry);
+        drop(bridge);
+        self.request.configure(|settings| settings.expiry = Some(expiry));
     }
 
     async fn own_call<E>(

@@ -1,49 +1,54 @@
-//! What is kept about a device until its end has been reported.
+//! Opening the watches of version 1, which name only a device.
 //!
-//! Stored as `version | digest (16) | since (6) | user`.
+//! Each had a *ledger*, `version | name of the cell (16) | time of the newest watch (6) | user`,
+//! which was deleted once the session's end was reported.
 
+use tokio::time::Instant;
+
+use super::job::Watch;
 use crate::{
-    Result,
+    DeviceId, Key, Result, Store,
     clock::Timestamp,
-    codec::version,
-    codec::wire::{Reader, Writer},
-    session::Digest,
-    store::Cell,
+    codec::{version, wire::Reader},
+    session::id::Digest,
+    store::{Change, Durability},
 };
 
-const VERSION: u8 = 1;
-
-#[derive(Debug, PartialEq, Eq)]
-pub(super) struct Ledger {
-    /// The session's current id.
-    pub(super) digest: Digest,
-    /// The `since` of the newest watch that has run.
-    pub(super) since: Timestamp,
-    pub(super) user: Option<String>,
+fn key(store: &Store, device: DeviceId) -> Key {
+    store.prefix("session", "ledger").key(&device.to_string())
 }
 
-impl Ledger {
-    pub(super) fn decode(cell: Option<&Cell>) -> Result<Option<Self>> {
-        let Some(cell) = cell else { return Ok(None) };
-        let ledger =
-            version::fields("a session's ledger", VERSION, &cell.payload)?.and_then(Self::read);
-        if ledger.is_none() {
-            tracing::error!("a session's ledger is corrupt and counts as absent");
-        }
-        Ok(ledger)
-    }
+/// The watch that an old one stands for, unless it has nothing more to do.
+pub(super) async fn upgrade(
+    store: &Store,
+    device: DeviceId,
+    since: Timestamp,
+    due: Timestamp,
+    deadline: Instant,
+) -> Result<Option<Watch>> {
+    let Some(cell) = store.read(&key(store, device), deadline).await?.cell else { return Ok(None) };
+    let ledger = version::fields("a session's ledger", 1, &cell.payload)?.and_then(read);
+    let ledger = ledger.filter(|(_, newest, _)| *newest <= since);
+    Ok(ledger.map(|(cell, _, user)| Watch {
+        cell,
+        device,
+        user,
+        number: 0,
+        due,
+        last_watch: due,
+        is_sealed: false,
+    }))
+}
 
-    fn read(mut reader: Reader<'_>) -> Option<Self> {
-        let (digest, since, user) = (Digest(reader.array()?), reader.time()?, reader.text()?);
-        Some(Self { digest, since, user: (!user.is_empty()).then(|| user.to_owned()) })
-    }
+/// Call it once the upgraded watch has been queued or has run.
+pub(super) async fn remove(store: &Store, device: DeviceId) -> Result<()> {
+    let delete = |cell: Option<&_>, _| Ok((cell.map_or(Change::Keep, |_| Change::Delete), ()));
+    store.modify(&key(store, device), Durability::Normal, store.deadline(), delete).await
+}
 
-    pub(super) fn encode(&self) -> Vec<u8> {
-        let mut out = [&[VERSION], &self.digest.0[..]].concat();
-        out.time(self.since);
-        out.bytes(self.user.as_deref().unwrap_or_default().as_bytes());
-        out
-    }
+fn read(mut reader: Reader<'_>) -> Option<(Digest, Timestamp, Option<String>)> {
+    let (cell, newest, user) = (Digest(reader.array()?), reader.time()?, reader.text()?);
+    Some((cell, newest, (!user.is_empty()).then(|| user.to_owned())))
 }
 
 #[cfg(test)]
@@ -52,15 +57,10 @@ mod tests {
 
     #[test]
     fn version_1_is_pinned() {
-        let bytes = b"\x010123456789abcdef\0\0\0\0\0\x09\x03ada";
-        let ledger = Ledger {
-            digest: Digest(*b"0123456789abcdef"),
-            since: Timestamp::from_millis(9),
-            user: Some("ada".into()),
-        };
-        let cell =
-            Cell { payload: ledger.encode().into(), deadline: ledger.since, touched: ledger.since };
-        assert_eq!(cell.payload, &bytes[..]);
-        assert_eq!(Ledger::decode(Some(&cell)).unwrap(), Some(ledger));
+        let ledger = read(Reader(b"0123456789abcdef\0\0\0\0\0\x09\x03ada"));
+        assert_eq!(
+            ledger,
+            Some((Digest(*b"0123456789abcdef"), Timestamp::from_millis(9), Some("ada".into())))
+        );
     }
 }

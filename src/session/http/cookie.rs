@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use cookie::{Cookie, SameSite};
 use http::{HeaderMap, HeaderValue, header::COOKIE};
+use serde::{Deserialize, Deserializer, de::Error as _};
 
-use crate::{Error, Result};
+use crate::{Error, Result, session::record::Scope};
 
 /// Browsers ignore a longer attribute, and a name that leaves no room for the id.
 const MAX_PART_LEN: usize = 1024;
@@ -15,15 +16,25 @@ const MAX_PART_LEN: usize = 1024;
 /// The default is `__Host-session=..; HttpOnly; SameSite=Lax; Secure; Path=/`. It is always
 /// `HttpOnly`. Settings that browsers would drop fail in
 /// [`SessionsBuilder::build`](crate::SessionsBuilder::build).
-#[derive(Clone, Debug)]
+///
+/// ```
+/// use cloakroom::{CookieSettings, Sessions, Store};
+///
+/// let for_every_subdomain = CookieSettings::new().domain("example.com");
+/// Sessions::builder(Store::memory()).cookie(for_every_subdomain).build()?;
+/// # Ok::<_, cloakroom::Error>(())
+/// ```
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 #[must_use]
 pub struct CookieSettings {
     name: Option<String>,
     path: String,
     domain: Option<String>,
+    #[serde(deserialize_with = "same_site")]
     same_site: SameSite,
     partitioned: bool,
-    secure: bool,
+    allow_plain_http: bool,
 }
 
 impl Default for CookieSettings {
@@ -34,9 +45,16 @@ impl Default for CookieSettings {
             domain: None,
             same_site: SameSite::Lax,
             partitioned: false,
-            secure: true,
+            allow_plain_http: false,
         }
     }
+}
+
+fn same_site<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SameSite, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    let mut all = [SameSite::Strict, SameSite::Lax, SameSite::None].into_iter();
+    all.find(|value| value.to_string().eq_ignore_ascii_case(text.trim()))
+        .ok_or_else(|| D::Error::unknown_variant(&text, &["strict", "lax", "none"]))
 }
 
 impl CookieSettings {
@@ -79,17 +97,18 @@ impl CookieSettings {
     /// Drops `Secure` and the name's prefix, for development over plain HTTP. Anyone on the
     /// network can then read the cookie.
     pub fn allow_plain_http(mut self) -> Self {
-        self.secure = false;
+        self.allow_plain_http = true;
         self
     }
 
     pub(in crate::session) fn build(self) -> Result<SessionCookie> {
         let is_host_only = self.path == "/" && self.domain.is_none();
-        let name = self.name.clone().unwrap_or_else(|| match (self.secure, is_host_only) {
-            (true, true) => "__Host-session".into(),
-            (true, false) => "__Secure-session".into(),
-            (false, _) => "session".into(),
-        });
+        let name =
+            self.name.clone().unwrap_or_else(|| match (!self.allow_plain_http, is_host_only) {
+                (true, true) => "__Host-session".into(),
+                (true, false) => "__Secure-session".into(),
+                (false, _) => "session".into(),
+            });
         // Browsers match the prefixes in any letter case.
         let has_prefix = |prefix| name.to_ascii_lowercase().starts_with(prefix);
         let is_made_of = |text: &str, allowed: fn(u8) -> bool| {
@@ -119,15 +138,16 @@ impl CookieSettings {
                 "a __Host- name allows no domain and no path but /; use __Secure-",
             ),
             (
-                !self.secure && ["__host-", "__secure-", "__http-"].into_iter().any(has_prefix),
+                self.allow_plain_http
+                    && ["__host-", "__secure-", "__http-"].into_iter().any(has_prefix),
                 "its name's prefix needs Secure; remove the prefix or allow_plain_http()",
             ),
             (
-                !self.secure && self.same_site == SameSite::None,
+                self.allow_plain_http && self.same_site == SameSite::None,
                 "SameSite=None needs Secure; remove allow_plain_http()",
             ),
             (
-                !self.secure && self.partitioned,
+                self.allow_plain_http && self.partitioned,
                 "Partitioned needs Secure; remove allow_plain_http()",
             ),
         ];
@@ -135,8 +155,10 @@ impl CookieSettings {
             return Err(Error::config(format!("browsers would drop the cookie {name:?}: {fault}")));
         }
 
-        let cookie =
-            Cookie::build((name, "")).http_only(true).secure(self.secure).same_site(self.same_site);
+        let cookie = Cookie::build((name, ""))
+            .http_only(true)
+            .secure(!self.allow_plain_http)
+            .same_site(self.same_site);
         let mut cookie = cookie.partitioned(self.partitioned).path(self.path).build();
         if let Some(domain) = self.domain {
             cookie.set_domain(domain);
@@ -149,6 +171,10 @@ impl CookieSettings {
 pub(in crate::session) struct SessionCookie(Cookie<'static>);
 
 impl SessionCookie {
+    pub(super) fn scope(&self) -> Scope {
+        Scope::of_cookie(self.0.name(), self.0.path().unwrap_or_default())
+    }
+
     pub(in crate::session) fn values<'a>(
         &'a self,
         headers: &'a HeaderMap,

@@ -1,30 +1,24 @@
-//! Messages that are shown once.
+//! Messages that are shown once. They wait as a list in one attribute.
 
-use serde::{Serialize, de::DeserializeOwned};
-use serde_json::Value;
+use serde::Serialize;
+use serde_json::value::RawValue;
 
-use super::Session;
-use crate::{Result, session::RequestSession};
+use crate::{
+    Result,
+    session::record::{Attribute, decode_attribute},
+};
 
-const KEY: &str = "cloakroom.flash";
+pub(super) const KEY: &str = "cloakroom.flash";
 /// Past this the oldest are dropped, so that messages that are never shown cannot fill a session.
 const MAX_MESSAGES: usize = 100;
 
-impl Session {
-    /// Queues a message for a later request: text, or any type of the app's own. At most 100 wait.
-    pub async fn flash(&self, message: impl Serialize) -> Result<()> {
-        let message: Value =
-            RequestSession::encode(KEY, &message)?.borrowed().decode("the message")?;
-        let push = |queued: Option<Vec<Value>>| {
-            let mut queued = queued.unwrap_or_default();
-            queued.push(message.clone());
-            queued.split_off(queued.len().saturating_sub(MAX_MESSAGES))
-        };
-        self.update(KEY, push).await.map(drop)
-    }
+/// The message as JSON text. A `serde_json::Value` would round a large number.
+pub(super) fn encode(message: &impl Serialize) -> Result<Box<RawValue>> {
+    Attribute::encode(KEY, message)?.value.borrowed().decode("the message")
+}
 
-    /// Takes the queued messages, oldest first. Of parallel requests, only one gets each.
-    pub async fn take_flashes<T: DeserializeOwned>(&self) -> Result<Vec<T>> {
-        Ok(self.take(KEY).await?.unwrap_or_default())
-    }
+pub(super) fn push(waiting: Option<Attribute<&[u8]>>, message: &RawValue) -> Result<Attribute> {
+    let mut waiting: Vec<Box<RawValue>> = decode_attribute(KEY, waiting)?.unwrap_or_default();
+    waiting.push(message.to_owned());
+    Attribute::encode(KEY, &waiting[waiting.len().saturating_sub(MAX_MESSAGES)..])
 }

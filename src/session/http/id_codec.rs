@@ -1,88 +1,144 @@
-//! A session id as text: 22 base64url characters, and a dot and 22 more if it is signed.
+//! A token as text: base64url, and a dot and 22 more characters if it is signed.
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-#[cfg(feature = "signing")]
-use hmac::{Hmac, KeyInit, Mac};
 
-use crate::session::{Origin, PresentedId, SessionId};
+use crate::session::{id::Token, request::Origin};
+
+const TAG_LEN: usize = 16;
 
 #[derive(Default)]
 pub(in crate::session) struct IdCodec {
     /// The current key comes first. Empty if ids are not signed.
-    #[cfg(feature = "signing")]
-    ring: Vec<Hmac<sha2::Sha256>>,
-    #[cfg(feature = "signing")]
+    ring: Vec<Signer>,
     accepts_unsigned: bool,
 }
 
 impl IdCodec {
-    pub(in crate::session) fn write(&self, id: SessionId) -> String {
-        let text = URL_SAFE_NO_PAD.encode(id.0);
-        #[cfg(feature = "signing")]
-        if let Some(mac) = self.ring.first() {
-            let tag = mac.clone().chain_update(id.0).finalize().into_bytes();
-            return format!("{text}.{}", URL_SAFE_NO_PAD.encode(&tag[..16]));
+    pub(super) fn write(&self, token: Token) -> String {
+        let bytes = token.to_bytes();
+        let mut text = URL_SAFE_NO_PAD.encode(&bytes);
+        if let Some(signer) = self.ring.first() {
+            text.push('.');
+            URL_SAFE_NO_PAD.encode_string(signer.sign(&bytes), &mut text);
         }
         text
     }
 
-    pub(in crate::session) fn read(&self, text: &[u8]) -> Option<PresentedId> {
-        #[cfg(feature = "signing")]
-        if !self.ring.is_empty() {
-            return self.verify(text);
-        }
-        Some(PresentedId::new(SessionId(decode(text)?), Origin::Current))
+    pub(super) fn read(&self, text: &[u8]) -> Option<(Token, Origin)> {
+        let (text, tag) = match text.len().checked_sub(23).map(|dot| text.split_at(dot)) {
+            Some((text, [b'.', tag @ ..])) => (text, Some(tag)),
+            _ => (text, None),
+        };
+        let mut buffer = [0; Token::MAX_LEN];
+        let bytes = decode(text, &mut buffer)?;
+        let origin = match tag {
+            None if self.ring.is_empty() => Origin::Current,
+            None if self.accepts_unsigned => Origin::Outdated,
+            None => return None,
+            Some(tag) => {
+                let mut buffer = [0; TAG_LEN];
+                let tag = decode(tag, &mut buffer)?;
+                let age = self.ring.iter().position(|signer| signer.verify(bytes, tag))?;
+                if age == 0 { Origin::Current } else { Origin::Outdated }
+            }
+        };
+        Some((Token::from_bytes(bytes)?, origin))
     }
+}
+
+fn decode<'a>(text: &[u8], buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+    let length = URL_SAFE_NO_PAD.decode_slice(text, buffer).ok()?;
+    buffer.get(..length)
 }
 
 #[cfg(feature = "signing")]
-impl IdCodec {
-    pub(in crate::session) fn signing(
-        secret: &crate::Secret,
-        unprotected: crate::session::Unprotected,
-    ) -> crate::Result<Self> {
-        // HMAC takes a key of any length.
-        let ring = secret
-            .derive("session id")?
-            .iter()
-            .flat_map(|key| Hmac::new_from_slice(&**key))
-            .collect();
-        Ok(Self { ring, accepts_unsigned: unprotected == crate::session::Unprotected::Accepted })
+use self::signing::Signer;
+
+#[cfg(feature = "signing")]
+mod signing {
+    use hmac::{Hmac, KeyInit, Mac};
+
+    use super::{IdCodec, TAG_LEN};
+    use crate::{Result, Secret, session::policy::Unprotected};
+
+    pub(super) struct Signer(Hmac<sha2::Sha256>);
+
+    impl Signer {
+        pub(super) fn sign(&self, bytes: &[u8]) -> [u8; TAG_LEN] {
+            let tag = self.0.clone().chain_update(bytes).finalize().into_bytes();
+            std::array::from_fn(|at| tag[at])
+        }
+
+        pub(super) fn verify(&self, bytes: &[u8], tag: &[u8]) -> bool {
+            self.0.clone().chain_update(bytes).verify_truncated_left(tag).is_ok()
+        }
     }
 
-    fn verify(&self, text: &[u8]) -> Option<PresentedId> {
-        let (id, signature) = text.split_at_checked(22)?;
-        let id = SessionId(decode(id)?);
-        if signature.is_empty() && self.accepts_unsigned {
-            return Some(PresentedId::new(id, Origin::Outdated));
+    impl IdCodec {
+        pub(in crate::session) fn signing(
+            secret: &Secret,
+            unprotected: Unprotected,
+        ) -> Result<Self> {
+            // HMAC takes a key of any length.
+            let keys = secret.derive("session id")?;
+            let ring =
+                keys.iter().flat_map(|key| Hmac::new_from_slice(&**key)).map(Signer).collect();
+            Ok(Self { ring, accepts_unsigned: unprotected == Unprotected::Accepted })
         }
-        let tag = decode(signature.strip_prefix(b".")?)?;
-        let age = self
-            .ring
-            .iter()
-            .position(|mac| mac.clone().chain_update(id.0).verify_truncated_left(&tag).is_ok())?;
-        Some(PresentedId::new(id, if age == 0 { Origin::Current } else { Origin::Outdated }))
     }
 }
 
-fn decode(text: &[u8]) -> Option<[u8; 16]> {
-    let mut bytes = [0; 16];
-    (text.len() == 22 && URL_SAFE_NO_PAD.decode_slice(text, &mut bytes) == Ok(16)).then_some(bytes)
+/// Without the feature there can be no signer, so the ring is always empty.
+#[cfg(not(feature = "signing"))]
+enum Signer {}
+
+#[cfg(not(feature = "signing"))]
+impl Signer {
+    fn sign(&self, _: &[u8]) -> [u8; TAG_LEN] {
+        match *self {}
+    }
+
+    fn verify(&self, _: &[u8], _: &[u8]) -> bool {
+        match *self {}
+    }
 }
 
 #[cfg(all(test, feature = "signing"))]
 mod tests {
-    use super::*;
-    use crate::{Secret, session::Unprotected};
+    use proptest::prelude::*;
 
+    use super::*;
+    use crate::{
+        Secret,
+        session::{id::SessionId, policy::Unprotected},
+        testing::seeded,
+    };
+
+    fn signing() -> IdCodec {
+        IdCodec::signing(&Secret::new([7; 32]).unwrap(), Unprotected::Refused).unwrap()
+    }
+
+    /// Made with Python's `hmac`.
     #[test]
     fn a_signed_id_is_pinned() {
-        let id_codec =
-            IdCodec::signing(&Secret::new([7; 32]).unwrap(), Unprotected::Refused).unwrap();
-        // Made with Python's `hmac`.
-        assert_eq!(
-            id_codec.write(SessionId(*b"0123456789abcdef")),
-            "MDEyMzQ1Njc4OWFiY2RlZg.FEA6A-33LeG9SJ_0J17QKg"
-        );
+        let token = Token { id: SessionId::first(*b"0123456789abcdef"), or_else: None };
+        assert_eq!(signing().write(token), "MDEyMzQ1Njc4OWFiY2RlZg.FEA6A-33LeG9SJ_0J17QKg");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 5000, ..seeded() })]
+
+        #[test]
+        fn a_signed_token_comes_back_and_a_changed_one_does_not(
+            bytes: [[u8; 16]; 3], parts in 1..=3_usize, at: usize, byte: u8, keep in 0..100_usize,
+        ) {
+            let (codec, token) = (signing(), Token::from_bytes(&bytes[..parts].concat()).unwrap());
+            let text = codec.write(token).into_bytes();
+            prop_assert!(codec.read(&text).is_some_and(|(read, _)| read == token));
+            let mut changed = text.clone();
+            changed[at % text.len()] = byte;
+            changed.truncate(keep);
+            prop_assert!(changed == text || codec.read(&changed).is_none());
+        }
     }
 }

@@ -7,11 +7,7 @@ use std::{
     task::{self, Poll},
 };
 
-use axum_core::{
-    BoxError,
-    body::Body,
-    response::{IntoResponse, Response},
-};
+use axum_core::{BoxError, body::Body, response::Response};
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use http::Request;
@@ -20,15 +16,19 @@ use tokio::time::{Sleep, sleep};
 use tower_layer::Layer;
 use tower_service::Service;
 
-use super::{Session, Sessions, bridge::Context};
+use super::{Session, Sessions, response};
 use crate::{
-    response::{describe, has_failed},
-    session::ResponseAction,
+    response::has_failed,
+    session::{
+        compat::bridge::Context,
+        request::{ResponseAction, finish},
+    },
 };
 
 /// Gives each request a [`Session`] and a [`tower_sessions::Session`], which share one state.
 ///
-/// It wraps any tower HTTP service. Make one with [`Sessions::layer`].
+/// It wraps any tower HTTP service. Make one with [`Sessions::layer`]. Applied twice, it
+/// still gives a request one session.
 #[derive(Clone, Debug)]
 pub struct SessionLayer(pub(in crate::session) Sessions);
 
@@ -61,14 +61,22 @@ where
     }
 
     fn call(&mut self, mut request: Request<In>) -> Self::Future {
-        let (context, tower) = Context::new(self.sessions.clone(), request.headers());
+        let outer = request.extensions().get::<Session>().map(|outer| outer.0.clone());
+        let shared = std::iter::successors(outer.clone(), |context| context.outer.clone())
+            .find(|context| Arc::ptr_eq(&context.sessions.0, &self.sessions.0))
+            .and_then(|context| Some((context.tower()?, context)));
+        let is_owner = shared.is_none();
+        let (tower, context) = shared.unwrap_or_else(|| {
+            Context::new(self.sessions.clone(), request.method(), request.headers(), outer)
+        });
         request.extensions_mut().insert(tower);
         request.extensions_mut().insert(Session(context.clone()));
+        let request_end = is_owner.then(|| UntilResponse(context));
         SessionFuture {
             handling: self.inner.call(request),
             saving: None,
             alarm: None,
-            request: UntilResponse(context),
+            request: request_end,
         }
     }
 }
@@ -90,7 +98,8 @@ pin_project! {
         // Only a request that has something to save pays for a box.
         saving: Option<BoxFuture<'static, Response>>,
         alarm: Option<Pin<Box<Sleep>>>,
-        request: UntilResponse,
+        // `None` if an outer layer has the same sessions, and so does the work.
+        request: Option<UntilResponse>,
     }
 }
 
@@ -106,21 +115,17 @@ where
         let saving = match this.saving {
             Some(saving) => saving,
             saving @ None => {
-                let context = &this.request.0;
-                let Poll::Ready(response) = this.handling.poll(cx) else {
-                    if let Some(delay) = context.visit.take_alarm() {
-                        *this.alarm = Some(Box::pin(sleep(delay)));
-                    }
-                    if this.alarm.take_if(|alarm| alarm.as_mut().poll(cx).is_ready()).is_some() {
-                        context.visit.slide_early();
-                    }
+                let handled = this.handling.poll(cx).map_ok(|response| response.map(Body::new));
+                let Some(UntilResponse(context)) = this.request else { return handled };
+                let Poll::Ready(response) = handled else {
+                    keep_sliding(context, this.alarm, cx);
                     return Poll::Pending;
                 };
-                let response = response?.map(Body::new);
+                let response = response?;
                 if !context.has_news()
-                    && let Some(farewell) = context.visit.try_finish()
+                    && let Some(action) = finish::try_finish(&context.request)
                 {
-                    return Poll::Ready(Ok(respond(context, response, farewell)));
+                    return Poll::Ready(Ok(respond(context, response, action)));
                 }
                 saving.insert(Box::pin(save(context.clone(), response)))
             }
@@ -135,30 +140,46 @@ impl<F> fmt::Debug for SessionFuture<F> {
     }
 }
 
+/// Keeps a session from idling out under the request that has read it, however long that takes.
+fn keep_sliding(
+    context: &Context,
+    alarm: &mut Option<Pin<Box<Sleep>>>,
+    cx: &mut task::Context<'_>,
+) {
+    if alarm.take_if(|alarm| alarm.as_mut().poll(cx).is_ready()).is_some() {
+        finish::slide(&context.request);
+    }
+    if alarm.is_none()
+        && let Some(delay) = finish::next_slide(&context.request)
+    {
+        let _ = alarm.insert(Box::pin(sleep(delay))).as_mut().poll(cx);
+    }
+}
+
 async fn save(context: Arc<Context>, response: Response) -> Response {
     let has_failed = has_failed(&response);
     let pulled = if has_failed { Ok(()) } else { context.pull().await };
     if has_failed || pulled.is_err() {
-        context.visit.discard().await;
+        finish::discard(&context.request);
     }
-    let mut farewell = context.visit.finish().await;
-    farewell.failure = farewell.failure.or(pulled.err());
-    respond(&context, response, farewell)
+    let mut action = finish::finish(&context.request).await;
+    action.failure = action.failure.or(pulled.err());
+    respond(&context, response, action)
 }
 
-fn respond(context: &Context, mut response: Response, farewell: ResponseAction) -> Response {
-    // A handler that has answered with the right status keeps its own page.
-    if let Some(failure) =
-        farewell.failure.filter(|failure| describe(failure.kind()).0 != response.status())
-    {
-        response = failure.into_response();
+fn respond(context: &Context, mut response: Response, action: ResponseAction) -> Response {
+    let shared = &context.sessions.0;
+    if let Some(failure) = action.failure {
+        response::replace(&mut response, failure);
     }
-    let carrier = &context.sessions.0.carrier;
-    if let Some(instruction) = farewell.instruction {
-        carrier.write(context.channel, instruction, response.headers_mut());
+    if let Some(renderer) = &shared.renderer {
+        renderer.render(&mut response);
     }
-    if farewell.used || context.was_used_without_id() {
-        carrier.vary(response.headers_mut());
+    if let Some(cookie) = action.cookie {
+        shared.transport.write(context.channel, cookie, response.headers_mut());
+    }
+    if action.varies || context.was_used_without_id() {
+        shared.transport.vary(response.headers_mut());
     }
     response
 }

@@ -2,18 +2,22 @@
 
 use http::{
     HeaderMap, HeaderName, HeaderValue,
-    header::{AUTHORIZATION, CACHE_CONTROL, SET_COOKIE, VARY},
+    header::{AUTHORIZATION, SET_COOKIE, VARY},
 };
 
-use super::{cookie::SessionCookie, id_codec::IdCodec};
-use crate::session::{CookieAction, Presented};
+use super::{cookie::SessionCookie, id_codec::IdCodec, response::forbid_caching};
+use crate::session::{
+    record::Scope,
+    request::{CookieAction, Origin, PresentedId, PresentedIds},
+};
 
 const X_AUTH_TOKEN: HeaderName = HeaderName::from_static("x-auth-token");
 /// How many cookies of the same name are tried. A browser has one for each path and domain.
 const MAX_IDS: usize = 8;
 
 /// Where clients keep their session id.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Transport {
     /// In a cookie.
@@ -41,10 +45,21 @@ pub(in crate::session) struct IdTransport {
     pub(in crate::session) transport: Transport,
     pub(in crate::session) cookie: SessionCookie,
     pub(in crate::session) id_codec: IdCodec,
+    /// What a session is issued for over each channel: the cookie, and then the header.
+    pub(in crate::session) scopes: [Scope; 2],
 }
 
 impl IdTransport {
-    pub(in crate::session) fn read(&self, headers: &HeaderMap) -> (Channel, Presented) {
+    pub(super) fn new(transport: Transport, cookie: SessionCookie, id_codec: IdCodec) -> Self {
+        let scopes = match transport {
+            Transport::Cookie => [cookie.scope(); 2],
+            Transport::Header => [Scope::HEADER; 2],
+            Transport::CookieAndHeader => [cookie.scope(), Scope::HEADER],
+        };
+        Self { transport, cookie, id_codec, scopes }
+    }
+
+    pub(in crate::session) fn read(&self, headers: &HeaderMap) -> (Channel, PresentedIds) {
         if self.transport != Transport::Cookie {
             let own = headers.get(X_AUTH_TOKEN).map(HeaderValue::as_bytes);
             let ids = self.ids(own.or_else(|| bearer(headers)).map(<[u8]>::trim_ascii));
@@ -55,12 +70,19 @@ impl IdTransport {
         (Channel::Cookie, self.ids(self.cookie.values(headers)))
     }
 
-    fn ids<'a>(&self, tokens: impl IntoIterator<Item = &'a [u8]>) -> Presented {
-        let mut ids = Presented::new();
-        for ticket in tokens.into_iter().filter_map(|token| self.id_codec.read(token)).take(MAX_IDS)
+    pub(in crate::session) fn ids<'a>(
+        &self,
+        texts: impl IntoIterator<Item = &'a [u8]>,
+    ) -> PresentedIds {
+        let mut ids = PresentedIds::new();
+        for (token, origin) in
+            texts.into_iter().filter_map(|text| self.id_codec.read(text)).take(MAX_IDS)
         {
-            if ids.iter().all(|known| known.digest != ticket.digest) {
-                ids.push(ticket);
+            let origin = if token.or_else.is_some() { Origin::Outdated } else { origin };
+            for id in [token.id].into_iter().chain(token.or_else) {
+                if ids.iter().all(|known| known.id != id) {
+                    ids.push(PresentedId { id, origin });
+                }
             }
         }
         ids
@@ -69,25 +91,25 @@ impl IdTransport {
     pub(in crate::session) fn write(
         &self,
         channel: Channel,
-        instruction: CookieAction,
+        action: CookieAction,
         headers: &mut HeaderMap,
     ) {
-        let (name, value) = match (channel, instruction) {
-            (Channel::Cookie, CookieAction::Keep { id, max_age }) => {
-                (SET_COOKIE, self.cookie.set(self.id_codec.write(id), max_age))
+        let (name, value) = match (channel, action) {
+            (Channel::Cookie, CookieAction::Set { token, max_age }) => {
+                (SET_COOKIE, self.cookie.set(self.id_codec.write(*token), max_age))
             }
-            (Channel::Cookie, CookieAction::Forget) => (SET_COOKIE, self.cookie.remove()),
-            (Channel::Header, CookieAction::Keep { id, .. }) => {
-                (X_AUTH_TOKEN, self.id_codec.write(id).try_into().ok())
+            (Channel::Cookie, CookieAction::Remove) => (SET_COOKIE, self.cookie.remove()),
+            (Channel::Header, CookieAction::Set { token, .. }) => {
+                (X_AUTH_TOKEN, self.id_codec.write(*token).try_into().ok())
             }
-            (Channel::Header, CookieAction::Forget) => {
+            (Channel::Header, CookieAction::Remove) => {
                 (X_AUTH_TOKEN, Some(HeaderValue::from_static("")))
             }
         };
         if let Some(mut value) = value {
             value.set_sensitive(true);
             headers.append(name, value);
-            headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+            forbid_caching(headers);
         }
     }
 

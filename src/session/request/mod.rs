@@ -1,18 +1,19 @@
 //! One request's view of its session.
+//!
+//! [`RequestSession`] reads the session on first use and collects changes in its [`state`]. A
+//! [`Writer`] stores them, and [`finish`] says what the response must do.
 
-mod access;
-#[cfg(feature = "token")]
-mod confirm;
-mod detached;
-mod finish;
-#[cfg(any(feature = "admission", feature = "limit"))]
-mod hooks;
+pub(super) mod connection;
+pub(super) mod finish;
+mod logout;
 mod presented;
+mod session;
 mod state;
-mod transitions;
+mod writer;
 
-pub(crate) use self::{
+pub(super) use self::{
     finish::{CookieAction, ResponseAction},
-    presented::{Origin, Presented, PresentedId},
-    state::RequestSession,
+    presented::{Origin, PresentedId, PresentedIds},
+    session::{Delivery, RequestSession},
+    writer::Writer,
 };

@@ -1,31 +1,56 @@
-//! The ids that a request comes with.
+//! The ids that a request comes with, and which of them counts.
 
+use std::sync::Arc;
+
+use futures_util::future::try_join_all;
 use smallvec::SmallVec;
+use tokio::time::Instant;
 
-use crate::session::{Digest, SessionId};
+use crate::{
+    Result,
+    session::{
+        compat::import, id::SessionId, loaded::Status, lookup, repository::SessionRepository,
+    },
+};
 
 /// In the order in which they are tried.
-pub(crate) type Presented = SmallVec<[PresentedId; 1]>;
+pub(crate) type PresentedIds = SmallVec<[PresentedId; 1]>;
 
 #[derive(Clone, Copy)]
 pub(crate) struct PresentedId {
-    pub(crate) id: SessionId,
-    pub(crate) digest: Digest,
+    pub(in crate::session) id: SessionId,
     pub(crate) origin: Origin,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Origin {
     Current,
-    /// Not signed with the current key, so the client should be sent it again.
-    #[cfg(feature = "signing")]
+    /// Signed with an older key, or one of two in a token, so the client should be sent it again.
     Outdated,
-    /// Derived from this tower-sessions id, as little-endian bytes. It is always the last ticket.
+    /// Derived from this tower-sessions id, as little-endian bytes. It always comes last.
     Imported([u8; 16]),
 }
 
-impl PresentedId {
-    pub(crate) fn new(id: SessionId, origin: Origin) -> Self {
-        Self { id, digest: id.digest(), origin }
+/// The first live session, or else the most telling of the dead ids.
+pub(super) async fn resolve(
+    sessions: &Arc<SessionRepository>,
+    presented: &[PresentedId],
+    deadline: Instant,
+) -> Result<Status> {
+    let (old, own): (Vec<&PresentedId>, Vec<_>) =
+        presented.iter().partition(|presented| matches!(presented.origin, Origin::Imported(_)));
+    let loads: Vec<_> = own.iter().map(|own| lookup::load(sessions, own.id, deadline)).collect();
+    let rank = |status: &Status| match status {
+        Status::Live(_) => 0,
+        Status::Replaced(_) => 1,
+        Status::Absent(Some(_)) => 2,
+        Status::Absent(None) => 3,
+    };
+    match (try_join_all(loads).await?.into_iter().min_by_key(rank), old.first()) {
+        (None | Some(Status::Absent(None)), Some(old)) => {
+            import::adopt(sessions, old, deadline).await?;
+            lookup::load(sessions, old.id, deadline).await
+        }
+        (best, _) => Ok(best.unwrap_or(Status::Absent(None))),
     }
 }

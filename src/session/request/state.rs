@@ -1,112 +1,200 @@
-//! What a request knows of its session, and how it comes to know it.
+//! What a request knows of its session and has yet to save. Nothing here does I/O.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
-};
+use std::sync::Arc;
 
-use futures_util::future::join_all;
-use tokio::sync::{Mutex, MutexGuard};
-
-use super::{Origin, Presented, PresentedId};
 use crate::{
     Error, ErrorKind, Result,
     clock::Timestamp,
     session::{
-        Attributes, Digest, EndReason, Expiry, SessionId, SessionRepository,
-        attributes::Changes,
-        record::Tombstone,
-        repository::{Activity, Found, LoadedSession},
+        id::{SessionId, Token},
+        loaded::{Activity, LoadedSession, Status, session_ended},
+        policy::Policy,
+        record::{Attribute, Attributes, Changes, Details, Expiry, Lifetime, Record, Scope},
+        rotation::NewId,
     },
 };
 
-pub(crate) struct RequestSession {
-    pub(crate) repository: Arc<SessionRepository>,
-    pub(super) presented: Presented,
-    arrived: Timestamp,
-    /// LoadedSession across round trips, so that the calls of one request take turns.
-    pub(super) state: Mutex<State>,
-    pub(super) settings: parking_lot::Mutex<PendingSettings>,
-    /// Set when the response has gone, after which no id can reach the client.
-    pub(super) detached: AtomicBool,
-    /// See [`RequestSession::take_alarm`]. Zero when it is not set.
-    pub(super) alarm_millis: AtomicU64,
-}
-
-/// What can be asked for without waiting.
-#[derive(Clone, Default)]
-pub(super) struct PendingSettings {
-    pub(super) expiry: Option<Expiry>,
-    pub(super) label: Option<String>,
-    pub(super) activity: Activity,
-}
-
 #[derive(Default)]
 pub(super) struct State {
-    pub(super) standing: Status,
+    /// `None` until the session is read.
+    pub(super) status: Option<Status>,
+    /// Counts changes of `status`, so that a slow read does not overwrite a newer one.
+    pub(super) revision: u32,
+    /// The session that this request saw, if it has ended or got another id since.
+    pub(super) lost: Option<Arc<LoadedSession>>,
     pub(super) changes: Changes,
-    pub(super) cycle: bool,
-    /// The id of the live session, and the deadline that the client has been given for it.
-    pub(super) client: Option<(SessionId, CookieState)>,
-    /// The id that a new or rotated session will get.
-    pub(super) next_id: Option<SessionId>,
-    pub(super) logged_out: bool,
+    pub(super) settings: PendingSettings,
+    /// Counts changes of the two above, so that a save forgets only what it has stored.
+    pub(super) edits: u32,
+    pub(super) wants_new_id: bool,
+    pub(super) activity: Activity,
+    /// The deadline that this request has asked for in the background.
+    pub(super) slid_to: Timestamp,
+    pub(super) cookie: CookieState,
+    /// The id that a new or rotated session will get, once someone has asked what it will be.
+    pub(super) next_id: Option<Box<SessionId>>,
+    pub(super) undelivered: Option<Box<NewId>>,
     /// A failure that the response must not hide, whatever the handler made of it.
     pub(super) failure: Option<Error>,
-    /// An anonymous session that got a new id after the response. It can be watched and kept
-    /// alive, but not read: the rotation may have been meant to lock this connection out.
-    pub(super) trail: Option<Box<LoadedSession>>,
+    /// Set when the response has gone, after which no id can reach the client.
+    pub(super) is_detached: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum CookieState {
-    /// The id is new.
-    Nothing,
-    /// The client has the id, but not in the form in which it is sent now.
-    Outdated,
-    Deadline(Option<Timestamp>),
+/// What the handler has set beside attributes.
+#[derive(Clone, Default)]
+pub(crate) struct PendingSettings {
+    pub(crate) expiry: Option<Expiry>,
+    pub(crate) label: Option<String>,
+    pub(crate) details: Option<Details>,
 }
 
+/// What the client holds, compared with what it should.
 #[derive(Default)]
-#[expect(clippy::large_enum_variant, reason = "the visit is already on the heap")]
-pub(super) enum Status {
+pub(super) enum CookieState {
+    /// Nothing that concerns this response.
     #[default]
-    Unread,
-    /// No session. A write starts one.
-    Absent(Option<EndReason>),
-    /// The request was under way when its session ended or got a new id. It may not write.
-    Stale(Digest, Option<EndReason>),
-    Live(LoadedSession),
+    Unknown,
+    /// The live session's id, which it keeps until this time or else until the browser closes.
+    Current(Option<Timestamp>),
+    /// The live session's id, but not in the form in which it is sent now.
+    Outdated,
+    /// Not yet the id that this request has made.
+    New,
+    /// An id that a write with an unknown outcome may have replaced.
+    InDoubt(Box<Token>),
+    /// An id that this request has logged out.
+    LoggedOut,
+}
+
+impl PendingSettings {
+    fn would_change(&self, record: &Record) -> bool {
+        self.expiry.is_some_and(|expiry| expiry != record.lifetime.expiry)
+            || self
+                .label
+                .as_deref()
+                .is_some_and(|label| label != record.label.as_deref().unwrap_or_default())
+            || (self.details.is_some() && self.details != record.details)
+    }
+
+    fn is_empty(&self) -> bool {
+        self.expiry.is_none() && self.label.is_none() && self.details.is_none()
+    }
+
+    pub(super) fn apply(&self, record: &mut Record, policy: &Policy) {
+        if let Some(expiry) = self.expiry.filter(|expiry| *expiry != record.lifetime.expiry) {
+            record.lifetime = Lifetime::new(record.lifetime.started, expiry, &policy.timeouts);
+        }
+        if self.label.is_some() {
+            record.label.clone_from(&self.label);
+        }
+        if self.details.is_some() {
+            record.details.clone_from(&self.details);
+        }
+    }
 }
 
 impl State {
-    pub(super) fn loaded(&self) -> Option<&LoadedSession> {
-        match &self.standing {
-            Status::Live(loaded) => Some(loaded),
-            _ => None,
-        }
+    pub(super) fn live(&self) -> Option<&Arc<LoadedSession>> {
+        self.status.as_ref()?.live()
     }
 
-    /// The stored attributes, and the request's changes to them.
-    pub(super) fn attributes<'a>(
-        &'a mut self,
-        none: &'a Attributes,
-    ) -> (&'a Attributes, &'a mut Changes) {
-        match &self.standing {
-            Status::Live(loaded) => (&loaded.record.attributes, &mut self.changes),
-            _ => (none, &mut self.changes),
-        }
-    }
-
-    /// Takes in what the id with this digest now leads to, for a session that was live.
-    pub(super) fn refresh(&mut self, digest: Digest, found: Found) {
-        self.changes.rebase();
-        self.standing = match found {
-            Found::Live(loaded) => Status::Live(loaded),
-            Found::Gone(Tombstone::Rotated { .. }) => Status::Stale(digest, None),
-            Found::Gone(Tombstone::Ended { reason, .. }) => Status::Stale(digest, Some(reason)),
-            Found::Absent => Status::Stale(digest, Some(EndReason::Expired)),
+    pub(super) fn set_status(&mut self, status: Status) {
+        self.lost = match status {
+            Status::Live(_) => None,
+            _ => self.live().cloned().or(self.lost.take()),
         };
+        (self.status, self.revision) = (Some(status), self.revision.wrapping_add(1));
+        self.changes.rebase();
+    }
+
+    /// Runs `look` on the stored attributes and the request's changes to them.
+    pub(super) fn with_attributes<T>(
+        &mut self,
+        look: impl FnOnce(&Attributes, &mut Changes) -> T,
+    ) -> T {
+        match &self.status {
+            Some(Status::Live(loaded)) => look(&loaded.record.attributes, &mut self.changes),
+            _ => look(&Attributes::default(), &mut self.changes),
+        }
+    }
+
+    /// Replaces an attribute by what `change` makes of it, for when the request is saved.
+    pub(super) fn stage<T>(
+        &mut self,
+        name: &str,
+        policy: &Policy,
+        now: impl FnOnce() -> Timestamp,
+        change: impl FnOnce(Option<Attribute<&[u8]>>) -> Result<(Option<Attribute>, T)>,
+    ) -> Result<T> {
+        let may_write = self.may_write();
+        self.edits = self.edits.wrapping_add(1);
+        let staged = self.with_attributes(|stored, changes| {
+            let before = changes.get_live(name, stored, now);
+            let (after, output) = change(before)?;
+            // Removing what is not there is no write, so it needs no session and makes none.
+            if after.is_some() || before.is_some() {
+                may_write?;
+                changes
+                    .set(name, after, stored, |before, after| policy.allow_size(before, after))?;
+            }
+            Ok(output)
+        });
+        self.note(staged)
+    }
+
+    /// Fails for a request that has seen a session end, or a user's session get another id. It
+    /// could otherwise bring back what it saw.
+    pub(super) fn may_write(&self) -> Result<()> {
+        match (&self.lost, &self.status) {
+            (Some(lost), Some(Status::Replaced(_))) if lost.record.user.is_none() => Ok(()),
+            (Some(_), _) => Err(session_ended()),
+            (None, _) => Ok(()),
+        }
+    }
+
+    /// Fails if starting a session would overwrite the cookie that a rotation has just set.
+    ///
+    /// A request that asks for a new id is a login whose first reply may have been lost.
+    pub(super) fn may_start_session(&self, now: Timestamp) -> Result<()> {
+        match &self.status {
+            Some(Status::Replaced(replaced)) if !self.wants_new_id => {
+                let is_late = self.lost.is_some() || replaced.record.access.has_just_rotated(now);
+                if is_late { Err(session_ended()) } else { Ok(()) }
+            }
+            _ => self.may_write(),
+        }
+    }
+
+    /// Whether the request has asked for anything that is not stored yet.
+    pub(super) fn is_dirty(&self) -> bool {
+        let has_settings = match self.live() {
+            Some(loaded) => self.wants_new_id || self.settings.would_change(&loaded.record),
+            None => !self.settings.is_empty() || (self.wants_new_id && self.lost.is_some()),
+        };
+        has_settings || !self.changes.is_empty()
+    }
+
+    /// Writes what is pending into `record`.
+    pub(super) fn apply(&self, record: &mut Record, scope: Scope, policy: &Policy) -> Result<()> {
+        let size = record.attributes.size();
+        record.attributes = self.changes.apply(&record.attributes);
+        self.settings.apply(record, policy);
+        // A session from before scopes were stored is bound by its first write.
+        if record.scope == Scope::ANY {
+            record.scope = scope;
+        }
+        policy.allow_size(size, record.attributes.size())
+    }
+
+    /// Forgets what is pending, unless more has been added since the count was `edits`.
+    pub(super) fn saved(&mut self, edits: u32) {
+        if self.edits == edits {
+            (self.changes, self.settings) = Default::default();
+        }
+    }
+
+    pub(super) fn discard(&mut self) {
+        (self.changes, self.settings, self.wants_new_id) = Default::default();
     }
 
     /// Notes an error that says the store and the handler's idea of the session have parted.
@@ -118,140 +206,14 @@ impl State {
             }
         })
     }
-}
 
-impl RequestSession {
-    pub(crate) fn new(repository: Arc<SessionRepository>, presented: Presented) -> Self {
-        Self {
-            arrived: if presented.is_empty() {
-                Timestamp::default()
-            } else {
-                repository.store.now()
-            },
-            repository,
-            presented,
-            state: Mutex::default(),
-            settings: parking_lot::Mutex::default(),
-            detached: AtomicBool::new(false),
-            alarm_millis: AtomicU64::new(0),
-        }
-    }
-
-    pub(crate) fn detach(&self) {
-        self.detached.store(true, Relaxed);
-    }
-
-    pub(super) fn is_detached(&self) -> bool {
-        self.detached.load(Relaxed)
-    }
-
-    /// Calls seldom overlap, so waiting is kept out of every handler's future.
-    pub(super) async fn turn(&self) -> MutexGuard<'_, State> {
-        if let Ok(state) = self.state.try_lock() {
-            return state;
-        }
-        Box::pin(self.state.lock()).await
-    }
-
-    /// Takes the request's turn, with the session read: once during the request, and anew for
-    /// each call after it, since a connection may outlive its session by hours.
-    pub(super) async fn open(&self) -> Result<MutexGuard<'_, State>> {
-        let mut state = self.turn().await;
-        self.prepare(&mut state).await?;
-        Ok(state)
-    }
-
-    pub(super) async fn prepare(&self, state: &mut State) -> Result<()> {
-        let detached = self.is_detached();
-        let read = match (&state.standing, &state.failure) {
-            // A request waits for a failing store only once.
-            (_, Some(failure)) if !detached && failure.kind() != ErrorKind::SessionEnded => {
+    /// A request waits for a failing store only once. A connection tries again at each call.
+    pub(super) fn check_store(&self) -> Result<()> {
+        match &self.failure {
+            Some(failure) if !self.is_detached && failure.kind() != ErrorKind::SessionEnded => {
                 Err(failure.clone())
             }
-            (Status::Unread, _) => Box::pin(self.read(state)).await,
-            (Status::Live(_), _) if detached => Box::pin(self.catch_up(state)).await,
-            _ => return Ok(()),
-        };
-        state.note(read)
-    }
-
-    async fn read(&self, state: &mut State) -> Result<()> {
-        state.standing = match self.presented.as_slice() {
-            [] => Status::Absent(None),
-            [only @ PresentedId { origin: Origin::Current, .. }] => {
-                self.standing(only, self.repository.load(only.digest).await?)
-            }
-            _ => Box::pin(self.read_several()).await?,
-        };
-        if let Status::Live(loaded) = &state.standing {
-            // Sliding waits for the response, since the handler may yet opt out of it.
-            let left = loaded.deadline.since(self.arrived);
-            let renewed =
-                loaded.record.lifetime.deadline(self.arrived, &self.repository.policy.timeouts);
-            if renewed.since(loaded.deadline) > left {
-                self.alarm_millis.store((left.as_millis() as u64 / 2).max(1), Relaxed);
-            }
-            let ticket = self.presented.iter().find(|ticket| ticket.digest == loaded.digest);
-            state.client = ticket.map(|ticket| match ticket.origin {
-                Origin::Current => (ticket.id, CookieState::Deadline(loaded.client_deadline())),
-                _ => (ticket.id, CookieState::Outdated),
-            });
+            _ => Ok(()),
         }
-        Ok(())
-    }
-
-    /// The first live session, or else the most telling of the dead ids.
-    async fn read_several(&self) -> Result<Status> {
-        let (old, own): (Vec<&PresentedId>, Vec<_>) =
-            self.presented.iter().partition(|ticket| matches!(ticket.origin, Origin::Imported(_)));
-        let loaded = join_all(own.iter().map(|ticket| self.repository.load(ticket.digest))).await;
-        let mut best = Status::Absent(None);
-        for (found, ticket) in loaded.into_iter().zip(own) {
-            best = match (best, self.standing(ticket, found?)) {
-                (_, live @ Status::Live(_)) => return Ok(live),
-                (Status::Absent(None), other) | (Status::Absent(_), other @ Status::Stale(..)) => {
-                    other
-                }
-                (best, _) => best,
-            };
-        }
-        if let (Status::Absent(None), [old]) = (&best, old.as_slice()) {
-            self.repository.import_session(old).await?;
-            best = self.standing(old, self.repository.load(old.digest).await?);
-        }
-        Ok(best)
-    }
-
-    fn standing(&self, &PresentedId { digest, origin, .. }: &PresentedId, found: Found) -> Status {
-        // A logout leaves tower-sessions' cookie in place.
-        let was_told =
-            |reason: EndReason| reason.client_knows() && !matches!(origin, Origin::Imported(_));
-        match found {
-            Found::Live(loaded) => Status::Live(loaded),
-            Found::Gone(Tombstone::Rotated { .. }) => Status::Stale(digest, None),
-            Found::Gone(Tombstone::Ended { reason, at })
-                if was_told(reason) || self.arrived < at =>
-            {
-                Status::Stale(digest, Some(reason))
-            }
-            // This client was never told, so it is not late: it must be able to sign in again.
-            Found::Gone(Tombstone::Ended { reason, .. }) => Status::Absent(Some(reason)),
-            Found::Absent => Status::Absent(None),
-        }
-    }
-
-    async fn catch_up(&self, state: &mut State) -> Result<()> {
-        let Some(loaded) = state.loaded() else { return Ok(()) };
-        let (digest, anonymous) = (loaded.digest, loaded.record.user.is_none());
-        state.standing = match self.repository.follow(loaded).await? {
-            Ok(rotated) if anonymous && rotated.digest != digest => {
-                state.trail = Some(Box::new(rotated));
-                Status::Stale(digest, None)
-            }
-            Ok(loaded) => Status::Live(loaded),
-            Err(reason) => Status::Stale(digest, Some(reason)),
-        };
-        state.changes.rebase();
-        Ok(())
     }
 }

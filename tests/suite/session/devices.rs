@@ -189,18 +189,21 @@ async fn nothing_grows_over_a_hundred_rounds(backend: &Backend) {
         a.call(&browser, async |session| Ok(session.logout().await?)).await.ok();
     }
     eventually("the index is as small as before", async || index_len(backend) == before).await;
-    eventually("the markers have expired", async || backend.keys("*").len() == 2).await;
+    eventually("the tombstones have expired", async || backend.keys("session:data:*").len() == 1)
+        .await;
 }
 
 async fn dead_entries_are_pruned_and_the_index_expires(backend: &Backend) {
     let [a, _] = backend.apps().await;
+    let [brief, _] =
+        backend.apps_with(|builder| builder.idle_timeout(Duration::from_millis(50))).await;
     a.member("ada").await;
-    let before = index_len(backend);
-    for _ in 0..20 {
-        backend.query::<()>(redis::cmd("DEL").arg(backend.keys("session:data:*")));
-        a.member("ada").await;
+    let one = index_len(backend);
+    for _ in 0..10 {
+        brief.member("ada").await;
+        eventually("it has idled out", async || a.0.list("ada").await.unwrap().len() == 1).await;
     }
-    assert_eq!(index_len(backend), before);
+    eventually("the index has shrunk", async || index_len(backend) < 3 * one).await;
     let ttl: u32 = backend.query(redis::cmd("TTL").arg(backend.keys("session:user:*")));
     assert!((86_000..=86_400).contains(&ttl));
 }

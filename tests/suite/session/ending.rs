@@ -9,7 +9,7 @@ use crate::support::{App, Backend, Both, Browser, Handled, Kind};
 
 on_every_store!(
     no_request_in_flight_revives_a_logged_out_session,
-    a_request_that_arrives_after_logout_cannot_write,
+    a_request_that_arrives_after_logout_is_a_strangers,
     logout_stands_even_if_the_response_fails,
     a_write_after_logout_starts_a_new_session,
     logout_ends_every_session_that_the_browser_presents,
@@ -62,16 +62,16 @@ async fn no_request_in_flight_revives_a_logged_out_session(backend: &Backend) {
     assert_eq!((b.0.list("ada").await.unwrap(), b.0.list("late").await.unwrap()), (vec![], vec![]));
 }
 
-async fn a_request_that_arrives_after_logout_cannot_write(backend: &Backend) {
+async fn a_request_that_arrives_after_logout_is_a_strangers(backend: &Backend) {
     let [a, b] = backend.apps().await;
     for way in 0..WRITES {
-        let browser = a.visitor().await;
+        let browser = a.member("ada").await;
         log_out(&a, &browser).await;
-        b.both(&browser, |both| write(way, both)).await.leaves_cookie(StatusCode::CONFLICT);
-        // The browser may have a newer cookie by now.
-        b.call(&browser, async |session| Ok(session.logout().await?))
-            .await
-            .leaves_cookie(StatusCode::OK);
+        let stranger = browser.clone().after(b.both(&browser, |both| write(way, both)).await.ok());
+        assert_ne!(b.name(&stranger).await.as_deref(), Some("ada"));
+        assert_eq!((b.name(&browser).await, b.user(&browser).await), (None, None));
+        // The second click of two, whose first reply was dropped.
+        log_out(&b, &browser).await;
     }
 }
 
@@ -132,7 +132,13 @@ async fn a_late_request_with_a_rotated_id_sees_nothing_and_changes_nothing(backe
             Ok(())
         };
         b.both(&old, read).await.leaves_cookie(StatusCode::OK);
-        b.both(&old, |both| write(way, both)).await.leaves_cookie(StatusCode::CONFLICT);
+        let late = b.both(&old, |both| write(way, both)).await;
+        match way {
+            // A new id is asked for by a login, whose first reply may have been lost.
+            3 => assert_eq!(b.name(&late.browser()).await, None),
+            2 | 7 => drop(late.leaves_cookie(StatusCode::OK)),
+            _ => drop(late.leaves_cookie(StatusCode::CONFLICT)),
+        }
         b.call(&old, async |session| Ok(session.logout().await?))
             .await
             .leaves_cookie(StatusCode::CONFLICT);

@@ -5,7 +5,6 @@ use std::{
     time::Duration,
 };
 
-use axum::http::StatusCode;
 use cloakroom::{
     DeviceId, EndReason, Event,
     EventKind::{self, Created, Ended, SignedIn},
@@ -16,12 +15,12 @@ use tokio::task::JoinSet;
 
 use crate::support::{App, Backend, Browser, eventually};
 
-on_every_redis!(
+on_every_store!(
     each_event_is_handled_by_one_instance,
     an_expiry_is_reported_even_if_no_instance_was_running,
     a_session_in_use_is_reported_only_when_it_ends,
     an_expiry_that_is_brought_forward_is_reported_on_time,
-    an_end_that_was_not_queued_is_reported_at_the_deadline,
+    an_instance_that_records_nothing_still_reports_an_end,
     a_failed_handler_gets_the_event_again,
 );
 
@@ -102,7 +101,6 @@ async fn each_event_is_handled_by_one_instance(backend: &Backend) {
     for (device, reason, user) in ends {
         handled.expect(device, &[(Created, user), (SignedIn, user), (Ended(reason), user)]).await;
     }
-    assert_eq!(backend.keys("session:ledger:*"), [""; 0]);
 }
 
 async fn an_expiry_is_reported_even_if_no_instance_was_running(backend: &Backend) {
@@ -152,7 +150,7 @@ async fn an_expiry_that_is_brought_forward_is_reported_on_time(backend: &Backend
     handled.expect(device, &[(Created, None), (Ended(EndReason::Expired), None)]).await;
 }
 
-async fn an_end_that_was_not_queued_is_reported_at_the_deadline(backend: &Backend) {
+async fn an_instance_that_records_nothing_still_reports_an_end(backend: &Backend) {
     let apps = backend
         .apps_with(|builder| builder.record_events().idle_timeout(Duration::from_secs(3)))
         .await;
@@ -181,24 +179,28 @@ async fn a_failed_handler_gets_the_event_again(backend: &Backend) {
 }
 
 #[tokio::test]
-async fn events_need_redis_and_the_setting() {
-    assert!(Sessions::builder(Store::memory()).record_events().build().is_err());
+async fn events_need_the_setting() {
     let sessions = Sessions::builder(Store::memory()).build().unwrap();
     let error = sessions.handle_events(async |_| Ok::<_, String>(()), async {}).await.unwrap_err();
     assert!(error.to_string().contains("record_events()"));
 }
 
 #[tokio::test]
-async fn a_rotation_whose_events_cannot_be_queued_keeps_the_session() {
+async fn a_login_whose_events_cannot_be_queued_is_reported_later() {
     let server = crate::support::Server::start();
-    let store = cloakroom::Store::builder().timeout(Duration::from_secs(10));
+    let store = Store::builder().timeout(Duration::from_secs(10));
     let store = store.connect(server.url()).await.unwrap();
-    let app = App(cloakroom::Sessions::builder(store).record_events().build().unwrap());
-    let browser = app.visitor().await;
+    let app = App(Sessions::builder(store).record_events().build().unwrap());
     server.run::<()>("ACL SETUSER default -xadd -zadd");
-    let reply = app.call(&browser, async |session| Ok(session.login("ada").await?)).await;
-    assert_eq!(reply.status, StatusCode::SERVICE_UNAVAILABLE);
+    let device = device(&app, &app.member("ada").await).await;
+    eventually("a push is refused", async || {
+        !server.run::<Vec<redis::Value>>("ACL LOG").is_empty()
+    })
+    .await;
     server.run::<()>("ACL SETUSER default +xadd +zadd");
-    assert_eq!((reply.cookie(), app.0.list("ada").await.unwrap()), (None, vec![]));
-    assert_eq!(app.name(&browser).await.as_deref(), Some("ada"));
+    let handled = Handled::on(&[app]);
+    eventually("it is reported", async || {
+        handled.of(device).contains(&(SignedIn, Some("ada".into())))
+    })
+    .await;
 }

@@ -121,8 +121,9 @@ async fn the_oldest_session_is_evicted_and_can_tell_why(backend: &Backend) {
     let (first, second) = (a.member("ada").await, b.member("ada").await);
     // A new id neither makes a session younger nor counts as another.
     let first = a.call(&first, async |session| Ok(session.cycle_id().await?)).await.browser();
-    assert!(b.user(&first).await.is_some());
+    assert!(b.user(&first).await.is_some() && b.user(&second).await.is_some());
     let third = a.member("ada").await;
+    assert!(b.user(&third).await.is_some());
 
     let why = b.look(&first, async |session| session.end_reason().await).await;
     assert_eq!(
@@ -163,7 +164,8 @@ async fn parallel_logins_evict_down_to_exactly_the_limit(backend: &Backend) {
 }
 
 async fn parallel_logins_are_refused_beyond_exactly_the_limit(backend: &Backend) {
-    assert_eq!(race(backend, WhenFull::RefuseNewest).await, (3, 3));
+    // None of their ids has come back yet, so each gives way to the later ones.
+    assert_eq!(race(backend, WhenFull::RefuseNewest).await.1, 3);
 }
 
 async fn a_refused_login_leaves_the_session_as_it_was(backend: &Backend) {
@@ -171,6 +173,7 @@ async fn a_refused_login_leaves_the_session_as_it_was(backend: &Backend) {
         .apps_with(|builder| builder.max_per_user(1).when_full(WhenFull::RefuseNewest))
         .await;
     let (member, visitor) = (a.member("ada").await, a.visitor().await);
+    assert!(a.user(&member).await.is_some());
     log_in(&b, &visitor, "ada").await.leaves_cookie(StatusCode::FORBIDDEN);
     assert_eq!((a.name(&visitor).await.as_deref(), a.user(&visitor).await), (Some("ada"), None));
     log_in(&b, &member, "ada").await.ok();
@@ -185,10 +188,10 @@ async fn sessions_that_have_expired_do_not_count() {
     let remembered =
         async |session: Session| Ok(session.login("ada").await.map(|()| session.remember())?);
     for _ in 0..19 {
-        a.call(&Browser::default(), remembered).await.ok();
+        a.user(&a.call(&Browser::default(), remembered).await.browser()).await.unwrap();
     }
     for _ in 0..10 {
-        a.member("ada").await;
+        a.user(&a.member("ada").await).await.unwrap();
         tokio::time::advance(Duration::from_secs(31 * 60)).await;
     }
     assert_eq!(a.0.list("ada").await.unwrap().len(), 19);

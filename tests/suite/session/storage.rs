@@ -95,11 +95,13 @@ async fn redis_never_sees_the_id(backend: &Backend) {
     let browser =
         a.call(&a.visitor().await, async |session| Ok(session.login("ada").await?)).await.browser();
     let raw = URL_SAFE_NO_PAD.decode(browser.id()).unwrap();
-    let keys = backend.keys("session:*:*");
-    assert!(keys.len() >= 2 && keys == backend.keys("*"));
+    let keys = backend.keys("*");
+    assert!(keys.len() >= 2 && keys.iter().all(|key| key.contains(":session:")));
     for key in keys {
         let value = stored(backend, &key);
-        assert!(!key.contains(browser.id()) && !value.windows(16).any(|window| window == raw));
+        assert!(
+            !key.contains(browser.id()) && !value.windows(16).any(|window| window == &raw[..16])
+        );
         assert_ne!(backend.query::<i64>(redis::cmd("TTL").arg(&key)), -1);
     }
 }

@@ -35,13 +35,10 @@ async fn a_kept_session_saves_until_it_ends(backend: &Backend) {
     let browser = a.member("ada").await;
     let kept = keep(&a, &browser).await;
     kept.insert("name", "saved").await.unwrap();
-    assert_eq!(b.name(&browser).await.unwrap(), "ada");
-    kept.save().await.unwrap();
     assert_eq!(b.name(&browser).await.unwrap(), "saved");
 
-    kept.insert("name", "late").await.unwrap();
     b.0.revoke_all("ada").await.unwrap();
-    assert_eq!(kept.save().await.unwrap_err().kind(), ErrorKind::SessionEnded);
+    assert_eq!(kept.insert("name", "late").await.unwrap_err().kind(), ErrorKind::SessionEnded);
     assert_eq!(b.name(&browser).await, None);
 }
 

@@ -16,8 +16,7 @@ use tower_sessions::{
 use super::{Context, Purpose, public_id, purpose};
 use crate::{
     Error, Result,
-    codec::Value,
-    session::{Attributes, Expiry, RequestSession},
+    session::record::{Attribute, Attributes, Expiry},
 };
 
 /// An attribute that every record is given and that is never stored. The app cannot know of it, so
@@ -32,14 +31,14 @@ impl Context {
     }
 
     async fn hand_out(&self, id: Id) -> Result<Option<Record>> {
-        let all = self.visit.all().await?;
+        let all = self.request.all().await?;
         let mut bridge = self.bridge.lock();
         (bridge.handed_out, bridge.is_deleted) = (Some(Attributes::default()), false);
         bridge.has_witness = all.is_some();
         let Some((attributes, expiry)) = all else { return Ok(None) };
 
         let stored = match expiry {
-            Expiry::Default | Expiry::Remembered => None,
+            Expiry::Default | Expiry::Remembered | Expiry::Custom { .. } => None,
             Expiry::Idle(idle) => idle.try_into().ok().map(tower_sessions::Expiry::OnInactivity),
             Expiry::At(time) => Some(tower_sessions::Expiry::AtDateTime(time.into())),
         };
@@ -49,8 +48,9 @@ impl Context {
             tower.set_expiry(stored);
             bridge.expiry = stored;
         }
-        let decode =
-            |(name, value): (&str, Value<&[u8]>)| Some((name.to_owned(), value.decode(name).ok()?));
+        let decode = |(name, value): (&str, Attribute<&[u8]>)| {
+            Some((name.to_owned(), value.value.decode(name).ok()?))
+        };
         let mut data = HashMap::with_capacity(attributes.len() + 1);
         data.extend(
             attributes
@@ -70,8 +70,8 @@ impl Context {
             if let Some(expiry) = bridge.tower.as_ref().map(tower_sessions::Session::expiry)
                 && expiry != mem::replace(&mut bridge.expiry, expiry)
             {
-                self.visit
-                    .set_expiry(Expiry::from_tower(expiry, self.visit.repository.store.now()));
+                let expiry = Some(Expiry::from_tower(expiry, self.request.sessions.store.now()));
+                self.request.configure(|settings| settings.expiry = expiry);
             }
             let has_witness = record.data.contains_key(WITNESS);
             let was_cleared = mem::replace(&mut bridge.has_witness, has_witness) && !has_witness;
@@ -82,22 +82,27 @@ impl Context {
             let is_logout = was_cycled;
             #[cfg(feature = "axum-login")]
             let is_logout = is_logout || self.has_axum_login().await?;
-            if is_logout { self.visit.logout().await? } else { self.visit.clear().await }
+            if is_logout {
+                self.request.writer().await.logout().await?
+            } else {
+                self.request.clear()
+            }
         }
         let handed_out = handed_out.unwrap_or_default();
 
         let edits = difference(&handed_out, record)?;
-        let now = handed_out
-            .with(edits.iter().map(|(name, value)| (*name, value.as_ref().map(Value::borrowed))));
+        let now = handed_out.with(
+            edits.iter().map(|(name, value)| (*name, value.as_ref().map(Attribute::borrowed))),
+        );
         #[cfg(feature = "axum-login")]
         if self.follow_axum_login(&handed_out, record, edits.keys().copied().collect()).await? {
             self.bridge.lock().is_stale = true;
         }
         for (name, value) in edits {
-            self.visit.set(name, value, |_| ()).await?;
+            self.request.set(name, value, |_| ()).await?;
         }
         self.bridge.lock().handed_out = Some(now);
-        if purpose().is_none() { self.visit.save().await } else { Ok(()) }
+        if purpose().is_none() { self.request.writer().await.save().await } else { Ok(()) }
     }
 }
 
@@ -106,8 +111,8 @@ impl Context {
 fn difference<'a>(
     before: &'a Attributes,
     record: &'a Record,
-) -> Result<BTreeMap<&'a str, Option<Value>>> {
-    let as_json = |value: Value<&[u8]>| value.decode::<serde_json::Value>("").ok();
+) -> Result<BTreeMap<&'a str, Option<Attribute>>> {
+    let as_json = |value: Attribute<&[u8]>| value.value.decode::<serde_json::Value>("").ok();
     // What could not be decoded was never in the record.
     let removed = before
         .iter()
@@ -115,10 +120,11 @@ fn difference<'a>(
     let mut edits: BTreeMap<_, _> = removed.map(|(name, _)| (name, None)).collect();
     for (name, json) in record.data.iter().filter(|(name, _)| *name != WITNESS) {
         // The text differs, with the value the same, if a struct's fields were not in this order.
-        let is_same =
-            |old: Value<&[u8]>| old.is_text_of(json) || as_json(old).as_ref() == Some(json);
+        let is_same = |old: Attribute<&[u8]>| {
+            old.value.is_text_of(json) || as_json(old).as_ref() == Some(json)
+        };
         if !before.get(name).is_some_and(is_same) {
-            edits.insert(name, Some(RequestSession::encode(name, json)?));
+            edits.insert(name, Some(Attribute::encode(name, json)?));
         }
     }
     Ok(edits)
@@ -143,7 +149,7 @@ impl SessionStore for Context {
         self.take_in(record).await.map_err(|error| self.report(error))?;
         record.data.insert(WITNESS.to_owned(), serde_json::Value::Null);
         self.bridge.lock().has_witness = true;
-        record.id = public_id(self.visit.digest().await);
+        record.id = public_id(self.request.final_id());
         Ok(())
     }
 
@@ -156,8 +162,8 @@ impl SessionStore for Context {
         let is_cycle = self.tower_if(|_, tower| tower.id().is_none()).is_some();
         match purpose() {
             Some(Purpose::Forget) => Ok(()),
-            _ if is_cycle => self.visit.cycle_id().await,
-            _ => self.visit.logout().await,
+            _ if is_cycle => self.request.cycle_id().await,
+            _ => self.request.writer().await.logout().await,
         }
         .map_err(|error| self.report(error))?;
         let mut bridge = self.bridge.lock();

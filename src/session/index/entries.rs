@@ -1,0 +1,255 @@
+//! The entries of one user's index: their format, and the rules for who gets a place.
+//!
+//! A login adds a *pending* entry, which becomes *active* when its id first comes back. To end a
+//! session, its entry is first marked as *revoking*, so that whoever finds it can finish the job.
+
+use crate::{
+    DeviceId, EndReason, Error, Result, WhenFull,
+    clock::Timestamp,
+    codec::wire::{Reader, Writer},
+    session::{id::Digest, record::Record},
+};
+
+const VERSION: u8 = 2;
+const ENTRY_LEN: usize = 37;
+const PENDING: u8 = 0x80;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Entry {
+    pub(crate) device: DeviceId,
+    pub(crate) cell: Digest,
+    /// The session's absolute limit.
+    pub(crate) expires: Timestamp,
+    /// The session's deadline when it was last looked at, so it cannot idle out before this.
+    pub(crate) live_until: Timestamp,
+    pub(crate) state: EntryState,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum EntryState {
+    Pending,
+    Active,
+    Revoking(EndReason),
+}
+
+/// Oldest first.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Entries(pub(crate) Vec<Entry>);
+
+impl Entry {
+    pub(crate) fn new(cell: Digest, record: &Record, live_until: Timestamp) -> Self {
+        let (device, expires) = (record.device, record.lifetime.limit);
+        Self { device, cell, expires, live_until, state: EntryState::Pending }
+    }
+
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        self.device == other.device && self.cell == other.cell
+    }
+
+    /// Whether `record` is the session that this entry of `user` stands for. After a failed login
+    /// or a change of user, the cell holds another.
+    pub(crate) fn stands_for(&self, user: &str, record: &Record) -> bool {
+        self.device == record.device && record.belongs_to(user)
+    }
+
+    pub(crate) fn is_revoking(&self) -> bool {
+        matches!(self.state, EntryState::Revoking(_))
+    }
+
+    fn read(version: u8, reader: &mut Reader<'_>) -> Option<Self> {
+        let (device, cell) = (DeviceId(reader.array()?), Digest(reader.array()?));
+        let expires = reader.time()?;
+        let live_until = if version == 1 { Timestamp::default() } else { reader.time()? };
+        let state = match reader.byte()? {
+            0 => EntryState::Active,
+            PENDING => EntryState::Pending,
+            reason => EntryState::Revoking(EndReason::from_byte(reason)?),
+        };
+        Some(Self { device, cell, expires, live_until, state })
+    }
+
+    fn write(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(&self.device.0);
+        out.extend_from_slice(&self.cell.0);
+        out.time(self.expires);
+        out.time(self.live_until);
+        out.push(match self.state {
+            EntryState::Active => 0,
+            EntryState::Pending => PENDING,
+            EntryState::Revoking(reason) => reason as u8,
+        });
+    }
+}
+
+impl Entries {
+    /// Leaves out what has expired. Gives `None` for bytes that are corrupt.
+    pub(super) fn decode(payload: &[u8], now: Timestamp) -> Result<Option<Self>> {
+        let (version, mut reader) = match payload {
+            [version @ 1..=VERSION, entries @ ..] => (*version, Reader(entries)),
+            [] | [0, ..] => return Ok(None),
+            [newer, ..] => return Err(Error::newer_format("a user's index", *newer)),
+        };
+        let mut entries = Vec::with_capacity(payload.len() / ENTRY_LEN + 1);
+        while !reader.0.is_empty() {
+            let Some(entry) = Entry::read(version, &mut reader) else { return Ok(None) };
+            if entry.expires >= now {
+                entries.push(entry);
+            }
+        }
+        Ok(Some(Self(entries)))
+    }
+
+    pub(super) fn encode(&self) -> Vec<u8> {
+        let mut payload = Vec::with_capacity(1 + ENTRY_LEN * self.0.len());
+        payload.push(VERSION);
+        self.0.iter().for_each(|entry| entry.write(&mut payload));
+        payload
+    }
+
+    pub(crate) fn get(&self, like: &Entry) -> Option<&Entry> {
+        self.0.iter().rfind(|entry| entry.is(like))
+    }
+
+    pub(crate) fn get_mut(&mut self, like: &Entry) -> Option<&mut Entry> {
+        self.0.iter_mut().rfind(|entry| entry.is(like))
+    }
+
+    /// Why the session of this entry may not go on, if it may not.
+    pub(crate) fn refusal(&self, like: &Entry) -> Option<EndReason> {
+        match self.get(like).map(|entry| entry.state) {
+            None => Some(EndReason::Revoked),
+            Some(EntryState::Revoking(reason)) => Some(reason),
+            Some(_) => None,
+        }
+    }
+
+    pub(crate) fn signed_in(&self) -> impl Iterator<Item = Entry> {
+        self.0.iter().filter(|entry| !entry.is_revoking()).copied()
+    }
+
+    pub(crate) fn revoking(&self) -> Vec<Entry> {
+        self.0.iter().filter(|entry| entry.is_revoking()).copied().collect()
+    }
+
+    pub(super) fn active_beside(&self, newcomer: &Entry) -> usize {
+        self.0
+            .iter()
+            .filter(|entry| entry.state == EntryState::Active && !entry.is(newcomer))
+            .count()
+    }
+
+    /// Adds a login's entry. A device that has one already keeps its place.
+    pub(super) fn admit(&mut self, new: Entry) {
+        match self.get_mut(&new) {
+            Some(old) if old.is_revoking() => *old = new,
+            Some(old) => {
+                *old = Entry { expires: old.expires.max(new.expires), state: old.state, ..new }
+            }
+            None => self.0.push(new),
+        }
+    }
+
+    pub(crate) fn revoke(&mut self, reason: EndReason, which: impl Fn(&Entry) -> bool) {
+        for entry in self.0.iter_mut().filter(|entry| !entry.is_revoking() && which(entry)) {
+            entry.state = EntryState::Revoking(reason);
+        }
+    }
+
+    /// Who must go for `newcomer` to be one of at most `max`, in the order in which they go.
+    ///
+    /// Pending logins go first, and among them those in `failed`. A later pending login does not
+    /// count: it may yet fail, and if it does not, it makes its own room.
+    pub(super) fn surplus(
+        &self,
+        newcomer: &Entry,
+        (max, when_full): (usize, WhenFull),
+        failed: &[Entry],
+    ) -> Vec<Entry> {
+        let Some(place) = self.0.iter().rposition(|entry| entry.is(newcomer)) else {
+            return Vec::new();
+        };
+        let active = self.active_beside(newcomer);
+        if when_full == WhenFull::RefuseNewest && active >= max {
+            let is_in_already = self.0[place].state != EntryState::Pending;
+            return if is_in_already { Vec::new() } else { vec![self.0[place]] };
+        }
+        let pending = self.0[..place].iter().filter(|entry| entry.state == EntryState::Pending);
+        let excess = (active + pending.clone().count() + 1).saturating_sub(max);
+        let has_failed = |entry: &&Entry| failed.contains(entry);
+        let others =
+            self.0.iter().filter(|entry| entry.state == EntryState::Active && !entry.is(newcomer));
+        let pending =
+            pending.clone().filter(has_failed).chain(pending.filter(|entry| !has_failed(entry)));
+        pending.chain(others).take(excess).copied().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    const VERSION_1: &[u8] =
+        b"\x01device-10123456789abcdef\0\0\0\0\0\x05\x00device-2fedcba9876543210\0\0\0\0\0\x09\x03";
+    const VERSION_2: &[u8] = b"\x02device-10123456789abcdef\0\0\0\0\0\x05\0\0\0\0\0\0\x00\
+        device-2fedcba9876543210\0\0\0\0\0\x09\0\0\0\0\0\0\x03\
+        device-3................\0\0\0\0\0\x09\0\0\0\0\0\x07\x80";
+
+    fn decode(payload: &[u8], now: u64) -> Option<Entries> {
+        Entries::decode(payload, Timestamp::from_millis(now)).unwrap()
+    }
+
+    #[test]
+    fn both_versions_are_pinned() {
+        let (old, new) = (decode(VERSION_1, 0).unwrap(), decode(VERSION_2, 0).unwrap());
+        assert_eq!((&old.0[..], new.encode()), (&new.0[..2], VERSION_2.to_vec()));
+        let states: Vec<_> = new.0.iter().map(|entry| entry.state).collect();
+        let revoking = EntryState::Revoking(EndReason::SignedInElsewhere);
+        assert_eq!(states, [EntryState::Active, revoking, EntryState::Pending]);
+        assert_eq!((new.0[1].device.0, new.0[1].cell.0), (*b"device-2", *b"fedcba9876543210"));
+        assert_eq!((new.0[2].expires.as_millis(), new.0[2].live_until.as_millis()), (9, 7));
+    }
+
+    #[test]
+    fn expired_and_corrupt_entries_are_not_read() {
+        assert_eq!(decode(VERSION_1, 6).unwrap().0.len(), 1);
+        assert_eq!(decode(&VERSION_2[..40], 0), None);
+        assert!(Entries::decode(b"\x03", Timestamp::default()).is_err());
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        /// A step is a device that logs in (and may fail to), or whose id comes back.
+        #[test]
+        fn no_more_than_the_limit_are_active_and_pending_logins_go_first(
+            steps in proptest::collection::vec((0..9_u8, 0..3_u8), 1..40),
+            max in 1..5_usize,
+            when_full in prop_oneof![Just(WhenFull::EvictOldest), Just(WhenFull::RefuseNewest)],
+        ) {
+            let mut entries = Entries::default();
+            for (device, step) in steps {
+                let (expires, live_until) = Default::default();
+                let state = EntryState::Pending;
+                let entry = Entry { device: DeviceId([device; 8]), cell: Digest([device; 16]), expires, live_until, state };
+                if step < 2 {
+                    entries.admit(entry);
+                }
+                if step == 0 || entries.refusal(&entry).is_some() {
+                    continue;
+                }
+                let others = entries.active_beside(&entry);
+                let surplus = entries.surplus(&entry, (max, when_full), &[]);
+                entries.revoke(EndReason::SignedInElsewhere, |entry| surplus.contains(entry));
+                let kept = if when_full == WhenFull::RefuseNewest { others } else { others.min(max - 1) };
+                prop_assert_eq!(entries.active_beside(&entry), kept);
+                if let Some(own) = entries.get_mut(&entry).filter(|own| step == 2 && !own.is_revoking()) {
+                    own.state = EntryState::Active;
+                }
+                prop_assert!(entries.0.iter().filter(|entry| entry.state == EntryState::Active).count() <= max);
+            }
+        }
+    }
+}

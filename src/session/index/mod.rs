@@ -1,0 +1,12 @@
+//! The list of each user's sessions, which is the authority on who is signed in.
+
+pub(super) mod admission;
+mod entries;
+pub(super) mod members;
+mod recheck;
+mod storage;
+
+pub(super) use self::{
+    entries::{Entries, Entry, EntryState},
+    storage::{LoadedIndex, UserIndex},
+};

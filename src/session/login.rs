@@ -1,0 +1,312 @@
+//! Signing in.
+//!
+//! A login is two writes, side by side: a pending entry in its user's index, and a
+//! [rotation](super::rotation) of the session. Neither harms anyone, and the id is revealed only
+//! after both. Eviction and events wait until the response has gone.
+
+use std::{sync::Arc, time::Duration};
+
+use futures_util::future::{join, try_join};
+use tokio::time::Instant;
+
+use super::{
+    DeviceId, EndReason,
+    id::{Digest, SessionId},
+    index::{
+        Entry, LoadedIndex,
+        admission::{self, Stage},
+    },
+    loaded::{Activity, LoadedSession, session_ended},
+    record::{Contents, EventKind, Lifetime, Notice, OldId, Record, Role, Scope},
+    repository::{Draft, SessionCell, SessionRepository},
+    revocation,
+    rotation::{NewId, record_events},
+};
+use crate::{Result, clock::Timestamp, store::Durability};
+
+pub(super) struct Login<'a> {
+    pub(super) sessions: &'a Arc<SessionRepository>,
+    pub(super) user: &'a str,
+    pub(super) kind: LoginKind,
+    pub(super) scope: Scope,
+    /// Applies what the request has pending.
+    pub(super) prepare: &'a (dyn Fn(&mut Record, Way) -> Result<()> + Sync),
+    pub(super) deadline: Instant,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum LoginKind {
+    SignIn,
+    /// The signed-in user has proved again who they are. The absolute limit stays.
+    Reauthenticate,
+}
+
+/// What a login does to the session that its client came with.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Way {
+    /// There is none, or none that it may take over.
+    Start,
+    /// It is anonymous. The old id keeps a copy until the new one comes back.
+    FromVisitor,
+    /// It is this user's already.
+    Renew,
+    /// It is another user's, which ends.
+    Switch,
+    /// An earlier login of this user has rotated it, and its reply may have been lost.
+    Repeat,
+}
+
+/// What all attempts of one login must agree on.
+struct Plan {
+    now: Timestamp,
+    /// For a session that is a new device.
+    device: DeviceId,
+}
+
+/// What a trial of the login's rule has found.
+struct Attempt<'a> {
+    cell: &'a SessionCell,
+    old: &'a SessionId,
+    way: Way,
+    entry: Entry,
+    /// Whether the session is in the index already, so that a revocation of it must stand.
+    is_member: bool,
+}
+
+impl Login<'_> {
+    /// Signs in to the session of `old`, or to a new one. Gives `None` if the old id has lost its
+    /// right to that session.
+    pub(super) async fn run(
+        &self,
+        new: &mut NewId,
+        old: Option<&Arc<LoadedSession>>,
+        mut index: LoadedIndex,
+    ) -> Result<Option<Way>> {
+        let sessions = self.sessions;
+        let plan = Plan { now: sessions.store.now(), device: DeviceId::random() };
+        let mut start = Record::new(plan.now, self.scope, &sessions.policy.timeouts);
+        let way = 'written: {
+            if let Some(old) = old {
+                let record = match self.take_over(new, old, &mut index, &plan).await? {
+                    Ok(way) => break 'written way,
+                    Err(Contents::Session(record)) => record,
+                    Err(_) => return Ok(None),
+                };
+                // Another user's login is pending there, so this one goes on with a copy.
+                let is_visitor = record.access.role(old.id(), plan.now) == Role::Visitor;
+                let Some(visitor) = record.visitor().filter(|_| is_visitor) else {
+                    return Ok(None);
+                };
+                start = Record { device: start.device, ..visitor.clone() };
+            }
+            self.start(new, start, &mut index, &plan).await?;
+            Way::Start
+        };
+        self.take_place(new, index).await.map(|()| Some(way))
+    }
+
+    async fn start(
+        &self,
+        new: &mut NewId,
+        mut record: Record,
+        index: &mut LoadedIndex,
+        plan: &Plan,
+    ) -> Result<()> {
+        self.sign_in(&mut record, plan.now);
+        (self.prepare)(&mut record, Way::Start)?;
+        let entry = self.entry(new.id.digest, &record, plan.now);
+        let probes =
+            admission::check_limit(self.sessions, self.user, index, &entry, self.deadline).await?;
+        let admit = admission::admit(self.sessions, index, entry, &probes, self.deadline);
+        new.replaces = None;
+        // As never seen, it must pass the check against the index before it is first used.
+        let (admitted, created) = join(admit, new.create(&record, Timestamp::default())).await;
+        admitted.and(created.map(drop))
+    }
+
+    /// Gives what the cell holds if the old id cannot sign in to that.
+    async fn take_over(
+        &self,
+        new: &mut NewId,
+        old: &Arc<LoadedSession>,
+        index: &mut LoadedIndex,
+        plan: &Plan,
+    ) -> Result<Result<Way, Contents>> {
+        new.id = new.id.for_cell(old.cell.name);
+        let (mut cell, mut contents) = (old.cell.clone(), self.sessions.contents(&old.cell)?);
+        loop {
+            // The entry is written beside the session, so it comes from a trial on the last read.
+            let (deadline, touched) = (cell.deadline(), cell.touched());
+            let mut trial = Draft { contents, deadline, touched, now: self.sessions.store.now() };
+            let applied = self.apply(&mut trial, old.id(), &new.id, plan)?;
+            let (Some((way, _)), Contents::Session(record)) = (applied, &trial.contents) else {
+                return Ok(Err(trial.contents));
+            };
+            let entry = self.entry(cell.name, record, plan.now);
+            let is_member = matches!(way, Way::Renew | Way::Repeat) && record.visitor().is_none();
+            if is_member && index.entries.refusal(&entry).is_some() {
+                // Its entry may have come since the index was read. If not, it has been revoked.
+                *index = self.sessions.index.read(self.user, self.deadline).await?;
+                if index.entries.refusal(&entry).is_some() {
+                    return Ok(Err(Contents::Empty));
+                }
+            }
+            let shuts_out =
+                matches!((way, self.kind), (Way::Renew | Way::Switch, LoginKind::SignIn));
+            new.replaces = shuts_out.then(|| old.clone());
+            let attempt = Attempt { cell: &cell, old: old.id(), way, entry, is_member };
+            match self.write(new, attempt, index, plan).await? {
+                None => return Ok(Ok(way)),
+                Some(changed) => (cell, contents) = changed,
+            }
+        }
+    }
+
+    /// Writes the entry and the session. If the cell has changed so that the entry no longer fits,
+    /// this gives what it holds now.
+    async fn write(
+        &self,
+        new: &mut NewId,
+        Attempt { cell, old, way, entry, is_member }: Attempt<'_>,
+        index: &mut LoadedIndex,
+        plan: &Plan,
+    ) -> Result<Option<(SessionCell, Contents)>> {
+        let (sessions, deadline, id) = (self.sessions, self.deadline, new.id);
+        let probes = admission::check_limit(sessions, self.user, index, &entry, deadline).await?;
+        let admit = async {
+            match is_member {
+                true => admission::extend(sessions, index, entry, deadline).await,
+                false => admission::admit(sessions, index, entry, &probes, deadline).await,
+            }
+        };
+        let durability =
+            if new.replaces.is_some() { Durability::Critical } else { Durability::Normal };
+        let write = new.write(cell, durability, |draft| {
+            let applied = self.apply(draft, old, &id, plan)?;
+            let is_same_device = matches!(&draft.contents, Contents::Session(record) if record.device == entry.device);
+            // The second click of two finds the first one's login there.
+            let fits = |now| is_same_device && (now == way || (way, now) == (Way::FromVisitor, Way::Repeat));
+            Ok(applied.filter(|(now, _)| fits(*now)).map(|(_, notices)| notices))
+        });
+        if way == Way::Switch {
+            // The other user's session must not end for a login that the index turns away.
+            admit.await?;
+            return write.await;
+        }
+        let (admitted, written) = join(admit, write).await;
+        admitted.and(written)
+    }
+
+    /// The rule of a login. It gives `None` if the old id has no right to what the cell holds.
+    fn apply(
+        &self,
+        draft: &mut Draft,
+        old: &SessionId,
+        new: &SessionId,
+        plan: &Plan,
+    ) -> Result<Option<(Way, Vec<Notice>)>> {
+        let Contents::Session(record) = &mut draft.contents else { return Ok(None) };
+        let (now, lifetime) = (draft.now, record.lifetime);
+        let way = match (record.access.role(old, now), record.belongs_to(self.user)) {
+            (Role::Current, true) => Way::Renew,
+            (Role::Previous { .. }, true) if self.kind == LoginKind::SignIn => Way::Renew,
+            (_, true) if record.access.may_repeat_login(old, now) => Way::Repeat,
+            _ if self.kind == LoginKind::Reauthenticate => return Ok(None),
+            (Role::Current, _) if record.user.is_none() => Way::FromVisitor,
+            (Role::Current | Role::Previous { .. }, _) => Way::Switch,
+            (Role::Visitor | Role::Replaced, _) => return Ok(None),
+        };
+        let mut events = Vec::new();
+        match way {
+            Way::Repeat | Way::Start => record.repeat_login(new),
+            Way::Renew if self.kind == LoginKind::Reauthenticate => {
+                let authenticated = std::mem::replace(&mut record.authenticated, plan.now);
+                record.access.rotate(old, new, OldId::Session { authenticated }, now);
+            }
+            Way::FromVisitor | Way::Renew | Way::Switch => {
+                let opens =
+                    if way == Way::FromVisitor { record.as_visitor() } else { OldId::LoginOnly };
+                if way == Way::Switch {
+                    events.push(record.event(EventKind::Ended(EndReason::Replaced), plan.now));
+                    let blank = Record::new(plan.now, self.scope, &self.sessions.policy.timeouts);
+                    *record = Record { device: plan.device, outbox: record.outbox.take(), ..blank };
+                }
+                self.sign_in(record, plan.now);
+                events.extend(
+                    (way == Way::Switch).then(|| record.event(EventKind::Created, plan.now)),
+                );
+                record.access.rotate(old, new, opens, now);
+                events.push(record.event(EventKind::SignedIn, record.lifetime.started));
+            }
+        }
+        (self.prepare)(record, way)?;
+        if events.is_empty() {
+            self.sessions.move_times(draft, lifetime, Activity::Active, Timestamp::default());
+            return Ok(Some((way, events)));
+        }
+        let notices = record_events(self.sessions, record, events, draft.deadline);
+        draft.deadline = record.lifetime.deadline(now, &self.sessions.policy.timeouts);
+        // As never seen, it must pass the check against the index before it is first used.
+        draft.touched = Timestamp::default();
+        Ok(Some((way, notices)))
+    }
+
+    fn sign_in(&self, record: &mut Record, now: Timestamp) {
+        let previous = record.user.replace(self.user.to_owned()).map(|_| record.lifetime.started);
+        // Open connections tell a new login by its time, so two never share one.
+        let started = now.max(previous.unwrap_or_default() + Duration::from_millis(1));
+        record.lifetime =
+            Lifetime::new(started, record.lifetime.expiry, &self.sessions.policy.timeouts);
+        record.authenticated = started;
+    }
+
+    fn entry(&self, cell: Digest, record: &Record, now: Timestamp) -> Entry {
+        Entry::new(cell, record, record.lifetime.deadline(now, &self.sessions.policy.timeouts))
+    }
+
+    /// Pushes out other pending logins now, and leaves the rest for when the response has gone.
+    async fn take_place(&self, new: &mut NewId, mut index: LoadedIndex) -> Result<()> {
+        let (sessions, user) = (self.sessions.clone(), self.user.to_owned());
+        let entry = new.written.as_ref().ok_or_else(session_ended)?.entry();
+        // The login is stored, so a failure here is made good after the response.
+        let room = admission::make_room(
+            &sessions,
+            &user,
+            &mut index,
+            &entry,
+            Stage::Stored,
+            self.deadline,
+        );
+        let mut gone = room.await.unwrap_or_default();
+        if gone.iter().any(|other| other.is(&entry)) {
+            return Err(sessions.policy.too_many_sessions());
+        }
+        let replaced = new.replaces.clone().filter(|old| old.record.device != entry.device);
+        new.on_delivery = Some(Box::pin(async move {
+            sessions.index.recheck.start();
+            let deadline = sessions.store.deadline();
+            let evict = async {
+                let room = admission::make_room(
+                    &sessions,
+                    &user,
+                    &mut index,
+                    &entry,
+                    Stage::Delivered,
+                    deadline,
+                );
+                gone.extend(room.await?);
+                revocation::sweep(&sessions, &user, index, &gone, deadline).await
+            };
+            let leave = async {
+                if let Some(old) = &replaced {
+                    revocation::drop_entry(&sessions, old.cell.name, &old.record).await;
+                }
+                Ok(())
+            };
+            if let Err(error) = try_join(evict, leave).await {
+                tracing::debug!(%error, "a login will make its room when its id is first used");
+            }
+        }));
+        Ok(())
+    }
+}

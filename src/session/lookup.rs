@@ -1,0 +1,168 @@
+//! From an id to its session.
+//!
+//! That is one read. Now and then a signed-in session is also checked against its user's index,
+//! and the first use of a new id confirms the login that made it.
+
+use std::sync::Arc;
+
+use futures_util::future::join;
+use tokio::time::Instant;
+
+use super::{
+    EndReason,
+    id::SessionId,
+    index::{
+        Entry, EntryState,
+        admission::{self, Stage},
+    },
+    loaded::{Activity, Holder, LoadedSession, Status},
+    record::Role,
+    repository::{EditOptions, SessionRepository},
+    revocation,
+};
+use crate::{Result, clock::Timestamp};
+
+/// What an id that a client has sent leads to.
+pub(super) async fn load(
+    sessions: &Arc<SessionRepository>,
+    id: SessionId,
+    deadline: Instant,
+) -> Result<Status> {
+    let asked = Instant::now();
+    sessions.index.recheck.refresh(asked);
+    let read = sessions.read(id.cell, deadline).await?;
+    let status = sessions.status(Holder { id, is_presented: true }, read);
+    let Status::Live(loaded) = &status else { return Ok(status) };
+    if loaded.role == Role::Current && !loaded.record.notices().is_empty() {
+        sessions.events.iter().for_each(|events| events.recover(sessions, loaded));
+    }
+    let is_due = is_check_due(sessions, loaded, asked);
+    if !is_due && !awaits_confirmation(sessions, loaded) {
+        return Ok(status);
+    }
+    Box::pin(async move {
+        let check = async {
+            if is_due {
+                check(sessions, status.clone(), deadline).await
+            } else {
+                Ok(status.clone())
+            }
+        };
+        Ok(match join(check, confirm(sessions, &status, deadline)).await {
+            (Ok(Status::Live(checked)), Some(confirmed)) => confirmed.checked_at(checked.checked),
+            (checked, _) => checked?,
+        })
+    })
+    .await
+}
+
+/// What has become of `loaded`, for a connection that has outlived its response.
+pub(super) async fn reload(
+    sessions: &Arc<SessionRepository>,
+    loaded: &LoadedSession,
+    deadline: Instant,
+) -> Result<Status> {
+    let asked = Instant::now();
+    sessions.index.recheck.refresh(asked);
+    match sessions.refresh(loaded, deadline).await? {
+        Status::Live(loaded) if is_check_due(sessions, &loaded, asked) => {
+            check(sessions, Status::Live(loaded), deadline).await
+        }
+        status => Ok(status),
+    }
+}
+
+/// Reads the session again and checks it, however recently that was done.
+#[cfg(feature = "token")]
+pub(super) async fn check_now(
+    sessions: &Arc<SessionRepository>,
+    loaded: &LoadedSession,
+) -> Result<Status> {
+    let deadline = sessions.store.deadline();
+    check(sessions, sessions.refresh(loaded, deadline).await?, deadline).await
+}
+
+fn is_check_due(sessions: &SessionRepository, loaded: &LoadedSession, asked: Instant) -> bool {
+    loaded.record.user.as_deref().is_some_and(|user| {
+        !sessions.index.recheck.vouches_for(user, loaded.checked, asked)
+            || is_check_old(sessions, loaded)
+    })
+}
+
+pub(super) fn is_check_old(sessions: &SessionRepository, loaded: &LoadedSession) -> bool {
+    let interval = loaded.record.lifetime.check_interval(&sessions.policy.timeouts);
+    loaded.record.user.is_some() && sessions.store.now().since(loaded.checked) >= interval
+}
+
+fn awaits_confirmation(sessions: &SessionRepository, loaded: &LoadedSession) -> bool {
+    let access = &loaded.record.access;
+    loaded.role == Role::Current && access.awaits_confirmation(|| sessions.store.now())
+}
+
+/// Shuts out the id from before a login, now that the new one has come back.
+///
+/// A failure is not the request's: the old id opens nothing new, and only for a minute.
+async fn confirm(
+    sessions: &SessionRepository,
+    status: &Status,
+    deadline: Instant,
+) -> Option<Status> {
+    let loaded = status.live().filter(|loaded| awaits_confirmation(sessions, loaded))?;
+    let options = EditOptions { activity: Activity::Passive, is_connection: false };
+    let confirmed = sessions.edit(loaded, options, deadline, |_| Ok(())).await;
+    let log = |error: &_| tracing::debug!(%error, "the id from before a login stays open for now");
+    confirmed.inspect_err(log).ok().map(|(_, status)| status)
+}
+
+/// Ends a signed-in session that its user's index does not hold, so a lost index fails closed.
+async fn check(
+    sessions: &Arc<SessionRepository>,
+    status: Status,
+    deadline: Instant,
+) -> Result<Status> {
+    let Some((loaded, user)) =
+        status.live().and_then(|loaded| Some((loaded, loaded.record.user.as_deref()?)))
+    else {
+        return Ok(status);
+    };
+    let (asked, entry) = (sessions.store.now(), loaded.entry());
+    match Box::pin(refusal(sessions, user, loaded, deadline)).await? {
+        None => Ok(status.checked_at(asked)),
+        Some(reason) => {
+            let applies = |record: &_, _| entry.stands_for(user, record);
+            let (ended, _) = sessions.end(&loaded.cell, reason, deadline, applies).await?;
+            revocation::clean_up_later(sessions, ended);
+            Ok(Status::Absent(Some(reason)))
+        }
+    }
+}
+
+/// Why the session may not go on, if it may not. A login takes its place for good here.
+async fn refusal(
+    sessions: &Arc<SessionRepository>,
+    user: &str,
+    loaded: &LoadedSession,
+    deadline: Instant,
+) -> Result<Option<EndReason>> {
+    let (entry, is_first_use) = (loaded.entry(), loaded.checked == Timestamp::default());
+    let mut index = sessions.index.read(user, deadline).await?;
+    let is_unsettled =
+        |own: &Entry| own.state == EntryState::Pending || own.expires < entry.expires;
+    if index.entries.get(&entry).is_some_and(|own| !own.is_revoking() && is_unsettled(own)) {
+        let is_crowded = index.entries.signed_in().count() > sessions.policy.max_per_user;
+        let placed =
+            admission::make_room(sessions, user, &mut index, &entry, Stage::Returned, deadline)
+                .await;
+        // With room to spare, a full Redis need not fail the request. The next check tries again.
+        if is_crowded {
+            placed?;
+        }
+    }
+    let refusal = index.entries.refusal(&entry);
+    // The limit is exact only if the sessions that this one pushes out end before it is served.
+    if refusal.is_none() && is_first_use {
+        let revoking = index.entries.revoking();
+        revocation::sweep(sessions, user, index, &revoking, deadline).await?;
+    }
+    Ok(refusal)
+}

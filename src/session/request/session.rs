@@ -1,0 +1,261 @@
+//! Reading a request's session, and collecting changes to it.
+
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard};
+use tokio::time::Instant;
+
+use super::{
+    Origin, PresentedId, PresentedIds, Writer, presented,
+    state::{CookieState, PendingSettings, State},
+};
+use crate::{
+    EndReason, Result,
+    session::{
+        id::{Digest, SessionId},
+        loaded::{Activity, LoadedSession, Status},
+        lookup,
+        record::{Attribute, Attributes, Expiry, Scope},
+        repository::SessionRepository,
+    },
+};
+
+pub(in crate::session) struct RequestSession {
+    pub(in crate::session) sessions: Arc<SessionRepository>,
+    pub(in crate::session) presented: PresentedIds,
+    /// What a session that this request starts is issued for.
+    pub(super) scope: Scope,
+    pub(super) delivery: Delivery,
+    /// Never held across an `await`, so a call that is left waiting blocks no read.
+    state: Mutex<State>,
+    /// The writes of one request take turns.
+    pub(super) writing: tokio::sync::Mutex<()>,
+}
+
+/// How a new id gets to its client.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Delivery {
+    WithResponse,
+    /// There is no client, as in a test.
+    Immediate,
+}
+
+impl RequestSession {
+    pub(in crate::session) fn new(
+        sessions: Arc<SessionRepository>,
+        presented: PresentedIds,
+        scope: Scope,
+        delivery: Delivery,
+    ) -> Self {
+        Self {
+            sessions,
+            presented,
+            scope,
+            delivery,
+            state: Mutex::default(),
+            writing: Default::default(),
+        }
+    }
+
+    pub(super) fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
+    }
+
+    /// Takes in that the request is over. An id that it has not delivered is taken back.
+    pub(crate) fn detach(&self) {
+        let mut state = self.state();
+        state.is_detached = true;
+        state.undelivered = None;
+    }
+
+    pub(crate) fn is_detached(&self) -> bool {
+        self.state().is_detached
+    }
+
+    /// Waits for the request's other writes. All steps of this one share a deadline.
+    pub(in crate::session) async fn writer(&self) -> Writer<'_> {
+        let turn = match self.writing.try_lock() {
+            Ok(turn) => turn,
+            // Writes seldom overlap, so waiting is kept out of every handler's future.
+            Err(_) => Box::pin(self.writing.lock()).await,
+        };
+        Writer::new(self, turn)
+    }
+
+    /// Reads the session: once during the request, and anew for each call after it, since a
+    /// connection may outlive its session by hours.
+    pub(crate) async fn load(&self, deadline: Option<Instant>) -> Result<()> {
+        let (known, revision) = {
+            let mut state = self.state();
+            state.check_store()?;
+            match &state.status {
+                None if self.presented.is_empty() => {
+                    state.set_status(Status::Absent(None));
+                    return Ok(());
+                }
+                None => (None, state.revision),
+                Some(Status::Live(known) | Status::Replaced(known)) if state.is_detached => {
+                    (Some(known.clone()), state.revision)
+                }
+                Some(_) => return Ok(()),
+            }
+        };
+        let deadline = deadline.unwrap_or_else(|| self.sessions.store.deadline());
+        let read = match (&known, self.presented.as_slice()) {
+            (None, [PresentedId { id, origin: Origin::Current }]) => {
+                Box::pin(lookup::load(&self.sessions, *id, deadline)).await
+            }
+            (None, several) => {
+                Box::pin(presented::resolve(&self.sessions, several, deadline)).await
+            }
+            (Some(known), _) => Box::pin(lookup::reload(&self.sessions, known, deadline)).await,
+        };
+        let mut state = self.state();
+        let status = state.note(read)?;
+        if state.revision == revision || (known.is_some() && status.live().is_none()) {
+            if let (None, Some(loaded)) = (&known, status.live()) {
+                state.cookie = self.cookie_of(loaded);
+            }
+            state.set_status(status);
+        }
+        Ok(())
+    }
+
+    fn cookie_of(&self, loaded: &LoadedSession) -> CookieState {
+        let is_current =
+            |sent: &PresentedId| sent.origin == Origin::Current && sent.id == *loaded.id();
+        if !self.presented.iter().any(is_current) {
+            return CookieState::Outdated;
+        }
+        CookieState::Current(
+            loaded.has_persistent_cookie(&self.sessions.policy).then(|| loaded.cell.deadline()),
+        )
+    }
+
+    /// The live session, if there is one.
+    pub(in crate::session) async fn live(&self) -> Result<Option<Arc<LoadedSession>>> {
+        self.load(None).await?;
+        Ok(self.known())
+    }
+
+    /// The live session, if this request has found or made one. It reads nothing.
+    pub(in crate::session) fn known(&self) -> Option<Arc<LoadedSession>> {
+        self.state().live().cloned()
+    }
+
+    /// Like [`live`](Self::live), but after a failure the request goes on as if it had not tried.
+    #[cfg(feature = "limit")]
+    pub(in crate::session) async fn try_live(&self) -> Result<Option<Arc<LoadedSession>>> {
+        let before = self.state().failure.clone();
+        self.live().await.inspect_err(|_| self.state().failure = before)
+    }
+
+    /// Looks at one attribute, with this request's changes.
+    pub(crate) async fn get<T>(
+        &self,
+        name: &str,
+        look: impl FnOnce(Option<Attribute<&[u8]>>) -> Result<T>,
+    ) -> Result<T> {
+        self.load(None).await?;
+        let now = || self.sessions.store.now();
+        self.state().with_attributes(|stored, changes| look(changes.get_live(name, stored, now)))
+    }
+
+    /// All attributes with this request's changes, unless there is neither session nor change.
+    /// A late request has an empty session, so that its logout still comes here to be refused.
+    pub(crate) async fn all(&self) -> Result<Option<(Attributes, Expiry)>> {
+        self.load(None).await?;
+        let mut state = self.state();
+        let expiry = match &state.status {
+            Some(Status::Live(loaded)) => Some(loaded.record.lifetime.expiry),
+            Some(Status::Replaced(_)) => Some(Expiry::Default),
+            _ => state.lost.as_ref().map(|_| Expiry::Default),
+        };
+        let all = state.with_attributes(|stored, changes| changes.apply(stored));
+        Ok((expiry.is_some() || !all.is_empty()).then(|| (all, expiry.unwrap_or(Expiry::Default))))
+    }
+
+    /// Sets or removes an attribute when the request is saved. `look` sees the value before.
+    pub(crate) async fn set<T>(
+        &self,
+        name: &str,
+        value: Option<Attribute>,
+        look: impl FnOnce(Option<Attribute<&[u8]>>) -> T,
+    ) -> Result<T> {
+        self.load(None).await?;
+        let now = || self.sessions.store.now();
+        self.state().stage(name, &self.sessions.policy, now, |before| Ok((value, look(before))))
+    }
+
+    pub(crate) fn clear(&self) {
+        let mut state = self.state();
+        state.changes.clear();
+        state.edits = state.edits.wrapping_add(1);
+    }
+
+    pub(crate) fn configure(&self, change: impl FnOnce(&mut PendingSettings)) {
+        let mut state = self.state();
+        change(&mut state.settings);
+        state.edits = state.edits.wrapping_add(1);
+    }
+
+    pub(crate) fn skip_sliding(&self) {
+        self.state().activity = Activity::Passive;
+    }
+
+    pub(crate) async fn cycle_id(&self) -> Result<()> {
+        self.load(None).await?;
+        let mut state = self.state();
+        let may_write = state.may_write();
+        // An id that has not left this instance is as new as can be.
+        state.wants_new_id = may_write.is_ok() && state.undelivered.is_none();
+        state.note(may_write)
+    }
+
+    pub(crate) async fn end_reason(&self) -> Result<Option<EndReason>> {
+        self.load(None).await?;
+        let state = self.state();
+        Ok(match (&state.status, &state.lost) {
+            (Some(Status::Absent(None)), Some(_)) => Some(EndReason::Expired),
+            (Some(Status::Absent(reason)), _) => *reason,
+            (Some(Status::Replaced(now)), Some(lost))
+                if lost.record.user.is_some() && state.is_detached =>
+            {
+                (now.record.lifetime.started != lost.record.lifetime.started)
+                    .then_some(EndReason::Replaced)
+            }
+            _ => None,
+        })
+    }
+
+    /// When the session will end if it is not used again after this request.
+    pub(crate) async fn expires_at(&self) -> Result<Option<crate::clock::Timestamp>> {
+        let Some(loaded) = self.live().await? else { return Ok(None) };
+        let (state, now, policy) = (self.state(), self.sessions.store.now(), &self.sessions.policy);
+        let mut record = loaded.record.clone();
+        state.settings.apply(&mut record, policy);
+        Ok(Some(match state.is_detached {
+            _ if record.lifetime != loaded.record.lifetime => {
+                record.lifetime.deadline(now, &policy.timeouts)
+            }
+            true => loaded.cell.deadline(),
+            false => loaded.next_deadline(state.activity, now, policy),
+        }))
+    }
+
+    /// The digest of the id that the client holds after the response, if nothing more changes.
+    pub(crate) fn final_id(&self) -> Digest {
+        let mut state = self.state();
+        match state.live() {
+            Some(loaded) if !state.wants_new_id => loaded.id().digest,
+            _ => state.next_id.get_or_insert_with(|| Box::new(SessionId::random())).digest,
+        }
+    }
+
+    /// Whether the client will hold an id once what is pending has been saved.
+    #[cfg(feature = "admission")]
+    pub(crate) fn will_have_id(&self) -> bool {
+        let state = self.state();
+        state.live().is_some() || !state.changes.apply(&Attributes::default()).is_empty()
+    }
+}
