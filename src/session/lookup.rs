@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use futures_util::future::join;
+use futures_util::future::{OptionFuture, join};
 use tokio::time::Instant;
 
 use super::{
@@ -37,23 +37,20 @@ pub(super) async fn load(
         sessions.events.iter().for_each(|events| events.recover(sessions, loaded));
     }
     let is_due = is_check_due(sessions, loaded, asked);
-    if !is_due && !awaits_confirmation(sessions, loaded) {
+    let is_new = awaits_confirmation(sessions, loaded);
+    if !is_due && !is_new {
         return Ok(status);
     }
-    Box::pin(async move {
-        let check = async {
-            if is_due {
-                check(sessions, status.clone(), deadline).await
-            } else {
-                Ok(status.clone())
-            }
-        };
-        Ok(match join(check, confirm(sessions, &status, deadline)).await {
-            (Ok(Status::Live(checked)), Some(confirmed)) => confirmed.checked_at(checked.checked),
-            (checked, _) => checked?,
-        })
+    let checked =
+        OptionFuture::from(is_due.then(|| Box::pin(check(sessions, status.clone(), deadline))));
+    let confirmed =
+        OptionFuture::from(is_new.then(|| Box::pin(confirm(sessions, loaded, deadline))));
+    let (checked, confirmed) = join(checked, confirmed).await;
+    // A confirmation may fail: the old id opens nothing new, and only for a minute.
+    Ok(match (checked.transpose()?.unwrap_or(status), confirmed) {
+        (Status::Live(checked), Some(Ok(confirmed))) => confirmed.checked_at(checked.checked),
+        (checked, _) => checked,
     })
-    .await
 }
 
 /// What has become of `loaded`, for a connection that has outlived its response.
@@ -99,19 +96,15 @@ fn awaits_confirmation(sessions: &SessionRepository, loaded: &LoadedSession) -> 
     loaded.role == Role::Current && access.awaits_confirmation(|| sessions.store.now())
 }
 
-/// Shuts out the id from before a login, now that the new one has come back.
-///
-/// A failure is not the request's: the old id opens nothing new, and only for a minute.
-async fn confirm(
+/// Stores that a new id has come back. That shuts out the id from before a login, and keeps the
+/// rotation from being undone.
+pub(super) async fn confirm(
     sessions: &SessionRepository,
-    status: &Status,
+    loaded: &LoadedSession,
     deadline: Instant,
-) -> Option<Status> {
-    let loaded = status.live().filter(|loaded| awaits_confirmation(sessions, loaded))?;
+) -> Result<Status> {
     let options = EditOptions { activity: Activity::Passive, is_connection: false };
-    let confirmed = sessions.edit(loaded, options, deadline, |_| Ok(())).await;
-    let log = |error: &_| tracing::debug!(%error, "the id from before a login stays open for now");
-    confirmed.inspect_err(log).ok().map(|(_, status)| status)
+    Ok(sessions.edit(loaded, options, deadline, |_| Ok(())).await?.1)
 }
 
 /// Ends a signed-in session that its user's index does not hold, so a lost index fails closed.

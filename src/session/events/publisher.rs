@@ -113,8 +113,6 @@ impl EventHook for Publisher {
                     watch.due = cell.deadline();
                 }
                 Contents::Tombstone(Tombstone { report: Report::Open, .. }) => {}
-                // Only the watch can be missing, if a short expiry has passed meanwhile.
-                Contents::Empty => notices.retain(|notice| matches!(notice, Notice::Watch(_))),
                 _ => return,
             }
             if !notices.is_empty() {

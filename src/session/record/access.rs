@@ -102,6 +102,11 @@ impl Access {
         self.rotation.as_ref().is_some_and(|rotation| rotation.is_confirmed)
     }
 
+    /// Whether the instance that made the current id may still take it back.
+    pub(crate) fn may_be_undone(&self) -> bool {
+        self.rotation.as_ref().is_some_and(|rotation| !rotation.is_confirmed)
+    }
+
     /// Whether the coming back of a current id would shut another id out.
     pub(crate) fn awaits_confirmation(&self, now: impl FnOnce() -> Timestamp) -> bool {
         self.rotation.as_ref().is_some_and(|rotation| {

@@ -2,14 +2,19 @@
 
 use std::sync::Arc;
 
-use futures_util::future::try_join_all;
+use futures_util::{TryFutureExt, future::try_join_all};
 use smallvec::SmallVec;
 use tokio::time::Instant;
 
 use crate::{
     Result,
     session::{
-        compat::import, id::SessionId, loaded::Status, lookup, repository::SessionRepository,
+        compat::import,
+        id::SessionId,
+        loaded::{LoadedSession, Status},
+        lookup,
+        record::Role,
+        repository::SessionRepository,
     },
 };
 
@@ -39,14 +44,34 @@ pub(super) async fn resolve(
 ) -> Result<Status> {
     let (old, own): (Vec<&PresentedId>, Vec<_>) =
         presented.iter().partition(|presented| matches!(presented.origin, Origin::Imported(_)));
-    let loads: Vec<_> = own.iter().map(|own| lookup::load(sessions, own.id, deadline)).collect();
     let rank = |status: &Status| match status {
         Status::Live(_) => 0,
         Status::Replaced(_) => 1,
         Status::Absent(Some(_)) => 2,
         Status::Absent(None) => 3,
     };
-    match (try_join_all(loads).await?.into_iter().min_by_key(rank), old.first()) {
+    let load_best = || {
+        let loads: Vec<_> =
+            own.iter().map(|own| lookup::load(sessions, own.id, deadline)).collect();
+        try_join_all(loads).map_ok(|all| all.into_iter().min_by_key(rank))
+    };
+    // A token with two ids comes from a request that failed, and that may be undoing its rotation.
+    let is_in_doubt = |loaded: &LoadedSession| {
+        let ids = own.iter().filter(|own| own.id.cell == loaded.cell.name).count();
+        ids > 1 && loaded.role == Role::Current && loaded.record.access.may_be_undone()
+    };
+    let best = match load_best().await? {
+        Some(Status::Live(loaded)) if is_in_doubt(&loaded) => {
+            match lookup::confirm(sessions, &loaded, deadline).await? {
+                live @ Status::Live(_) => Some(live),
+                _ => load_best().await?,
+            }
+        }
+        // The undoing may also have fallen between the two reads.
+        Some(Status::Replaced(_)) if own.len() > 1 => load_best().await?,
+        best => best,
+    };
+    match (best, old.first()) {
         (None | Some(Status::Absent(None)), Some(old)) => {
             import::adopt(sessions, old, deadline).await?;
             lookup::load(sessions, old.id, deadline).await
