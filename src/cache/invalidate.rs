@@ -74,7 +74,7 @@ impl Shared {
     async fn clear(&self, table: &Generations) -> Result<()> {
         let generation = table.advance().await?;
         let until = self.old_rows_end(table.store.now());
-        table.store.replay_after_data_loss(&table.key, until, move |_, cell, now| {
+        table.store.replay_if_room(&table.key, until, move |_, cell, now| {
             generation::raise(cell, generation, now)
         });
         Ok(())
@@ -96,7 +96,7 @@ impl Shared {
 
     /// Deletes the entry again if Redis goes back to an earlier state.
     pub(super) fn keep_erased(&self, Place { store, key, .. }: &Place) {
-        store.replay_after_data_loss(key, self.old_rows_end(store.now()), |_, cell, _| {
+        store.replay_if_room(key, self.old_rows_end(store.now()), |_, cell, _| {
             Ok(if cell.is_some() { Change::Delete } else { Change::Keep })
         });
     }
