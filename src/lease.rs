@@ -41,7 +41,6 @@ pub(crate) async fn renew_until_lost<F: Future<Output = Result<Renewal>>>(
 
 /// Runs `work` in a task of its own, so that it ends even if the caller is dropped.
 #[cfg(any(feature = "cache", feature = "lock"))]
-#[allow(dead_code)]
 pub(crate) async fn run_to_end<F>(work: F) -> F::Output
 where
     F: Future<Output: Send> + Send + 'static,

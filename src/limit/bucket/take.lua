@@ -2,7 +2,8 @@
 --
 -- KEYS[1]  version (2) | 'tb' | for each quota, as doubles: tokens | period (ms) | time (ms) | debt
 -- ARGV     the quota's tokens and period; the ceiling; what to add; the least debt; what the other
---          quotas are, 'predecessors' or 'siblings'; the caller's estimate of the time (ms)
+--          quotas are, 'predecessors' or 'siblings'; the caller's estimate of the time, and the
+--          time at which it gives up (ms)
 --
 -- Returns the version found (0 for a corrupt value, 2 for none) and, unless that is newer, the
 -- debt before the addition.
@@ -18,6 +19,9 @@ local CLOCK_SLACK = 1000
 -- Some services deny TIME to scripts.
 local time = redis.pcall('TIME')
 local now = time.err and tonumber(ARGV[7]) or time[1] * 1000 + math.floor(time[2] / 1000)
+if now > tonumber(ARGV[8]) then
+  return redis.error_reply('LATE the call arrived after its deadline')
+end
 
 local function within(number, least)
   return number >= least and number < math.huge

@@ -53,7 +53,7 @@ impl Take {
                 OtherQuotas::Predecessors => "predecessors",
                 OtherQuotas::Siblings => "siblings",
             })
-            .number(store.now().as_millis());
+            .timed();
         let reply = store.command(key, command, deadline).await?;
         let version = reply.items().first().and_then(Reply::number);
         match version.and_then(|version| u8::try_from(version).ok()) {

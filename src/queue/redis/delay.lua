@@ -5,6 +5,11 @@
 --
 -- Returns how many of the longest overdue jobs it dropped.
 
+local late = too_late()
+if late then
+  return late
+end
+
 local delayed, wakeup, job, bound = KEYS[1], KEYS[2], ARGV[2], tonumber(ARGV[3])
 delay(delayed, job, ARGV[1])
 if wakeup and call('ZRANK', delayed, job) == 0 then

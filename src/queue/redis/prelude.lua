@@ -7,13 +7,20 @@ local call, GROUP = redis.call, 'workers'
 -- The most jobs that one push drops, so that it stays quick however large the backlog is.
 local MAX_DROPPED = 100
 
--- The last argument is the caller's estimate of Redis's time (ms). The scripts do not list it.
+-- The last two arguments, which the scripts do not list, are the caller's estimate of Redis's time
+-- and the time at which the caller gives up (ms).
+local deadline = tonumber(table.remove(ARGV))
 local estimated_time = tonumber(table.remove(ARGV))
 
 -- Redis's time in milliseconds. Some services deny TIME to scripts.
 local function now()
   local time = redis.pcall('TIME')
   return time.err and estimated_time or time[1] * 1000 + time[2] / 1000
+end
+
+-- The error to return if the call comes after its caller has given up, as after a freeze.
+local function too_late()
+  return now() > deadline and redis.error_reply('LATE the call arrived after its deadline')
 end
 
 -- Turns a list of alternating names and values into a table.

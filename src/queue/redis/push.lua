@@ -5,6 +5,11 @@
 --
 -- Returns how many of the oldest waiting jobs it dropped.
 
+local late = too_late()
+if late then
+  return late
+end
+
 local ready, bound = KEYS[1], tonumber(ARGV[2])
 call('XADD', ready, '*', 'job', ARGV[1])
 

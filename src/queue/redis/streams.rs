@@ -54,9 +54,9 @@ impl Streams {
         Command::script(script, [&self.keys.ready]).arg(name(consumer))
     }
 
-    /// Adds what `prelude.lua` takes from the end of the arguments.
+    /// `prelude.lua` takes the time and the deadline from the end of the arguments.
     async fn run(&self, script: Command) -> Result<Reply> {
-        self.send(script.number(self.store.now().as_millis())).await
+        self.send(script.timed()).await
     }
 
     async fn send(&self, command: Command) -> Result<Reply> {

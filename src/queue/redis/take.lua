@@ -5,6 +5,12 @@
 --
 -- Returns the entries, and the id of the last one that was handed to any consumer.
 
+-- Jobs handed to a worker that has stopped listening would wait out a lease and lose an attempt.
+local late = too_late()
+if late then
+  return late
+end
+
 local ready = KEYS[1]
 
 local info = group(ready)

@@ -11,7 +11,7 @@ const DELAY: &str = include_str!("../../../src/queue/redis/delay.lua");
 /// Runs a script on the key `q`, and gives how many jobs it dropped.
 fn dropped(server: &Server, script: &str, args: &[&str]) -> u64 {
     let mut eval = cmd("EVAL");
-    eval.arg(format!("{PRELUDE}{script}")).arg(1).arg("q").arg(args).arg(0);
+    eval.arg(format!("{PRELUDE}{script}")).arg(1).arg("q").arg(args).arg(0).arg(u64::MAX);
     eval.query(&mut server.connection().unwrap()).unwrap()
 }
 

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::time::sleep;
 
 use super::helpers::*;
-use crate::support::{Cluster, Sentinel, Server, eventually};
+use crate::support::{Cluster, Harm, Proxy, Sentinel, Server, eventually};
 
 /// The tag is part of the stored format.
 const TAG: &str = "{793a27dc}";
@@ -165,6 +165,22 @@ async fn a_job_that_ends_during_an_outage_is_not_run_again() {
     server.thaw();
     drained(&queue).await;
     assert_eq!(seen.all(), [(7, 1)]);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_push_that_arrives_after_its_caller_gave_up_adds_nothing() {
+    let server = Server::start();
+    let proxy = Proxy::to(&server).await;
+    let store = Store::builder().timeout(1000 * MS).connect(proxy.url()).await.unwrap();
+    let queue = builder(store).build().unwrap();
+    push_when_possible(&queue, 1).await;
+    let length = || server.run::<u64>(&format!("XLEN {}", name("ready")));
+    let before = length();
+
+    proxy.harm_next(Harm::LateCall(1500 * MS));
+    queue.push(&2).await.unwrap_err();
+    eventually("the call arrives", async || server.says("INFO errorstats", "LATE")).await;
+    assert_eq!(length(), before);
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
