@@ -31,7 +31,9 @@ async fn only_an_id_that_proved_live_becomes_known() {
     let issue = async || Browser::default().get(&instance.back, "/insert").await.browser();
     let (read, failed, unread) = (issue().await, issue().await, issue().await);
     let replaced = issue().await;
-    replaced.get(&instance.back, "/login").await.ok();
+    // The old id ends once the login's new one has come back.
+    let signed_in = replaced.get(&instance.back, "/login").await.browser();
+    signed_in.get(&instance.back, "/read").await.ok();
 
     instance.get(&read.clone().and("cookie", forged().cookie()), "/read").await.ok();
     assert_eq!(instance.get(&failed, "/fail").await.status, 500);
