@@ -204,3 +204,53 @@ async fn a_login_whose_events_cannot_be_queued_is_reported_later() {
     })
     .await;
 }
+
+#[cfg(feature = "encryption")]
+#[tokio::test]
+async fn with_encryption_no_user_id_is_readable_in_the_queues() {
+    let server = crate::support::Server::with("rdbcompression no");
+    let store =
+        Store::builder().timeout(Duration::from_secs(30)).connect(server.url()).await.unwrap();
+    let secret = cloakroom::Secret::new([7; 32]).unwrap();
+    let app = App(Sessions::builder(store).record_events().encrypt(secret).build().unwrap());
+    let device = device(&app, &app.member("lovelace").await).await;
+    app.0.revoke_all("lovelace").await.unwrap();
+    let jobs = || {
+        server
+            .run::<Vec<String>>("KEYS *:ready*")
+            .iter()
+            .map(|key| server.run::<usize>(&format!("XLEN {key}")))
+            .sum::<usize>()
+    };
+    eventually("all three are queued", async || jobs() == 3).await;
+    for key in server.run::<Vec<String>>("KEYS *") {
+        let stored: Vec<u8> = server.run(&format!("DUMP {key}"));
+        assert!(!stored.escape_ascii().to_string().contains("lovelace"), "{key}");
+    }
+    let user = Some("lovelace");
+    Handled::on(&[app])
+        .expect(device, &[(Created, user), (SignedIn, user), (Ended(EndReason::Revoked), user)])
+        .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_end_is_reported_once_however_often_the_session_was_watched_anew() {
+    let apps = Backend::new(crate::support::Kind::Memory)
+        .apps_with(|builder| builder.record_events())
+        .await;
+    let ([a, b], handled) = (&apps, Handled::on(&apps));
+    for logs_out in [false, true] {
+        let browser = a.visitor().await;
+        let device = device(a, &browser).await;
+        let browser =
+            b.call(&browser, async |session| Ok(session.login("ada").await?)).await.browser();
+        let minute = Duration::from_secs(60);
+        a.call(&browser, async |session| Ok(session.set_timeouts(minute, 60 * minute))).await.ok();
+        if logs_out {
+            b.call(&browser, async |session| Ok(session.logout().await?)).await.ok();
+        }
+        tokio::time::sleep(24 * 60 * minute).await;
+        let reason = if logs_out { EndReason::LoggedOut } else { EndReason::Expired };
+        handled.expect(device, &[(Created, None), (SignedIn, ADA), (Ended(reason), ADA)]).await;
+    }
+}

@@ -80,3 +80,37 @@ async fn a_short_outage_is_not_an_end() {
     eventually("it is revoked", async || app.0.revoke_all("ada").await.is_ok()).await;
     assert_eq!(ended.await, EndReason::Revoked);
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_pinned_ended_blocks_no_other_call_and_sees_the_logout() {
+    let [a, b] = Backend::new(Kind::Standalone).apps().await;
+    let browser = a.member("ada").await;
+    let unread = a.look(&browser, async |session| Ok(session)).await;
+    let mut ended = std::pin::pin!(unread.ended());
+    // It is left waiting for its first read, as when another branch of a `select!` wins.
+    assert!(futures_util::FutureExt::now_or_never(&mut ended).is_none());
+    let patience = Duration::from_secs(60);
+    timeout(patience, unread.keep_alive()).await.unwrap().unwrap();
+    timeout(patience, unread.update("n", |_| 1)).await.unwrap().unwrap();
+    b.look(&browser, async |session| session.logout().await).await;
+    assert_eq!(timeout(patience, ended).await, Ok(EndReason::LoggedOut));
+}
+
+#[tokio::test]
+async fn a_write_after_the_response_is_stored_or_refused() {
+    let [a, b] = Backend::new(Kind::Memory).apps().await;
+    let stranger = keep(&a, &Browser::default()).await;
+    assert_eq!(stranger.update("n", |_| 1).await.unwrap_err().kind(), ErrorKind::Config);
+    assert!(stranger.insert("n", 1).await.is_err() && stranger.flash("hello").await.is_err());
+    assert_eq!(stranger.get::<u8>("n").await.unwrap(), None);
+
+    let browser = a.member("ada").await;
+    let kept = keep(&a, &browser).await;
+    kept.set_label("phone");
+    assert_eq!(b.0.list("ada").await.unwrap()[0].label.as_deref(), Some("phone"));
+    kept.remove::<String>("name").await.unwrap();
+    assert_eq!(b.name(&browser).await, None);
+    kept.insert("n", 1).await.unwrap();
+    kept.clear().await;
+    assert_eq!(b.get::<u8>(&browser, "n").await, None);
+}
