@@ -2,6 +2,8 @@
 //!
 //! `cargo run --example login` starts two instances that share one store.
 
+mod browser;
+mod challenge;
 mod devices;
 mod page;
 mod sender;
@@ -14,18 +16,18 @@ use axum::{
     Router,
     extract::State,
     http::StatusCode,
-    middleware::map_response_with_state,
+    middleware::{from_fn_with_state, map_response_with_state},
     routing::{get, post},
 };
 use cloakroom::{
-    Sessions,
+    CookieSettings, Sessions,
     code::Codes,
     limit::{ProxyHeader, RateLimitLayer, RateLimiter},
 };
 use tokio::{net::TcpListener, task::JoinSet};
 use tower_http::csrf::CsrfLayer;
 
-use crate::settings::Settings;
+use crate::{browser::Scheme, settings::Settings};
 
 #[derive(Clone)]
 struct App {
@@ -36,11 +38,15 @@ struct App {
 
 fn router(settings: &Settings, instance: String) -> cloakroom::Result<Router> {
     let store = settings.store.clone();
-    let sessions = Sessions::builder(store.clone())
-        .cookie(settings.cookie.clone())
-        .sign_in_url("/login")
+    let cookie = match settings.scheme {
+        Scheme::Https => CookieSettings::new(),
+        Scheme::PlainHttp => CookieSettings::new().allow_plain_http(),
+    };
+    let sessions = Sessions::builder(store.clone()).cookie(cookie).sign_in_url("/login").build()?;
+    let codes = Codes::builder(store.clone(), "login", settings.secret.clone())
+        // A double click sends the code twice, and the browser keeps only the second reply.
+        .accept_repeats(Duration::from_secs(60))
         .build()?;
-    let codes = Codes::builder(store.clone(), "login", settings.secret.clone()).build()?;
     let app = App { instance, sessions, codes };
 
     // Codes have budgets for each recipient. These stop a client that tries many recipients.
@@ -57,14 +63,19 @@ fn router(settings: &Settings, instance: String) -> cloakroom::Result<Router> {
 
     Ok(Router::new()
         .route("/", get(devices::list))
-        .route("/login", post(sign_in::send_code).route_layer(sends).get(sign_in::address_form))
-        .route("/code", post(sign_in::verify_code).route_layer(guesses).get(sign_in::code_form))
+        .route(
+            "/login",
+            post(sign_in::send_code).route_layer(sends.clone()).get(sign_in::address_form),
+        )
+        .route("/code", post(challenge::verify).route_layer(guesses).get(challenge::form))
+        .route("/code/resend", post(challenge::resend).route_layer(sends))
         .route("/logout", post(devices::sign_out))
-        .route("/logout/everywhere", post(devices::sign_out_everywhere))
+        .route("/logout/everywhere", post(devices::revoke))
         .route("/devices/{id}/logout", post(devices::revoke))
+        .layer(app.sessions.layer())
+        .layer(from_fn_with_state(settings.scheme, browser::identify))
         .route("/style.css", get(page::STYLE))
         .fallback((StatusCode::NOT_FOUND, "There is no such page."))
-        .layer(app.sessions.layer())
         .layer(CsrfLayer::new())
         .layer(map_response_with_state(app.clone(), page::dress_errors))
         .route("/health", get(health).with_state(store))

@@ -2,14 +2,16 @@
 
 use std::{env, error::Error};
 
-use cloakroom::{CookieSettings, Secret, Store};
+use cloakroom::{Secret, Store};
+
+use crate::browser::Scheme;
 
 pub struct Settings {
     pub addresses: Vec<String>,
     pub name: Option<String>,
     pub store: Store,
     pub secret: Secret,
-    pub cookie: CookieSettings,
+    pub scheme: Scheme,
     pub proxies: Vec<String>,
 }
 
@@ -26,10 +28,8 @@ impl Settings {
             None if is_demo => Secret::new(rand::random::<[u8; 32]>())?,
             None => Err("give all instances the same SECRET, as from `openssl rand -hex 32`")?,
         };
-        let mut cookie = CookieSettings::new();
-        if is_demo || var("ALLOW_PLAIN_HTTP").is_some_and(|value| value == "1") {
-            cookie = cookie.allow_plain_http();
-        }
+        let is_plain = is_demo || var("ALLOW_PLAIN_HTTP").is_some_and(|value| value == "1");
+        let scheme = if is_plain { Scheme::PlainHttp } else { Scheme::Https };
         let store = match var("REDIS_URL") {
             Some(url) => Store::connect(url).await?,
             None => {
@@ -39,7 +39,7 @@ impl Settings {
         };
         let proxies = var("TRUSTED_PROXIES").unwrap_or_default();
         let proxies = proxies.split_terminator(',').map(|range| range.trim().into()).collect();
-        Ok(Self { addresses, name: var("INSTANCE"), store, secret, cookie, proxies })
+        Ok(Self { addresses, name: var("INSTANCE"), store, secret, scheme, proxies })
     }
 }
 

@@ -1,6 +1,7 @@
 //! The examples, run as separate processes and spoken to over HTTP.
 
 use std::{
+    collections::BTreeMap,
     io::{BufRead, BufReader, Read, Write},
     net::TcpStream,
     process::{Child, Command, Stdio},
@@ -68,6 +69,11 @@ impl Process {
             .find_map(|line| Some(line.split_once(text)?.1.to_owned()))
             .unwrap_or_else(|| panic!("the example never said {text:?}"))
     }
+
+    /// The form with the next code that is logged for `address`.
+    fn code_for(&self, address: &str) -> String {
+        format!("code={}", self.logged(&format!("the code for {address} is ")))
+    }
 }
 
 impl Drop for Process {
@@ -77,10 +83,10 @@ impl Drop for Process {
     }
 }
 
-/// A client that keeps its cookie. Replies are whole: status line, headers and body.
-#[derive(Default)]
+/// A client that keeps its cookies. Replies are whole: status line, headers and body.
+#[derive(Clone, Default)]
 struct Client {
-    cookie: String,
+    cookies: BTreeMap<String, String>,
     headers: &'static str,
 }
 
@@ -94,7 +100,9 @@ impl Client {
     }
 
     fn send(&mut self, to: &Process, method: &str, path: &str, form: &str) -> String {
-        let Self { cookie, headers } = self;
+        let Self { cookies, headers } = self;
+        let cookie: String =
+            cookies.iter().map(|(name, value)| format!("{name}={value}; ")).collect();
         let request = format!(
             "{method} {path} HTTP/1.0\r\ncookie: {cookie}\r\n{headers}content-length: {}\r\n\
              content-type: application/x-www-form-urlencoded\r\n\r\n{form}",
@@ -104,8 +112,9 @@ impl Client {
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         stream.write_all(request.as_bytes()).unwrap();
         let reply = std::io::read_to_string(stream).unwrap();
-        if let Some((_, set)) = reply.split_once("set-cookie: ") {
-            *cookie = set.split(';').next().unwrap().into();
+        for set in reply.lines().filter_map(|line| line.strip_prefix("set-cookie: ")) {
+            let (name, value) = set.split(';').next().unwrap().split_once('=').unwrap();
+            cookies.insert(name.into(), value.into());
         }
         reply
     }
@@ -113,7 +122,18 @@ impl Client {
     /// Asks for a code, and reads it from the log.
     fn ask(&mut self, to: &Process, address: &str) -> String {
         holds(self.post(to, "/login", &format!("address={address}")), "location: /code");
-        format!("code={}", to.logged(&format!("the code for {address} is ")))
+        to.code_for(address)
+    }
+
+    fn sign_in(&mut self, to: &Process, address: &str) {
+        let code = self.ask(to, address);
+        holds(self.post(to, "/code", &code), "location: /\r");
+    }
+
+    /// Sends a form twice with the same cookies, and keeps only the second reply.
+    fn double_click(&mut self, to: &Process, path: &str, form: &str) -> String {
+        self.clone().post(to, path, form);
+        self.post(to, path, form)
     }
 }
 
@@ -173,13 +193,66 @@ fn signing_in_and_out_holds_across_processes() {
     holds(ada.get(&one, "/"), "Signed in as <strong>ada@example.com<");
     holds(ada.get(&two, "/"), r#"class="badge">two<"#);
 
-    let mut copy = Client { cookie: ada.cookie.clone(), headers: "sec-fetch-site: cross-site\r\n" };
+    let mut copy = Client { headers: "sec-fetch-site: cross-site\r\n", ..ada.clone() };
     holds(copy.post(&one, "/logout", ""), "403 Forbidden");
     holds(copy.get(&one, "/"), "Signed in as");
 
-    ada.post(&one, "/logout/everywhere", "");
+    holds(ada.post(&one, "/logout/everywhere", ""), "location: /code");
+    ada.post(&two, "/code", &one.code_for("ada@example.com"));
     holds(ada.get(&two, "/login"), "You are signed out on every device.");
     holds(copy.get(&two, "/"), "location: /login");
+}
+
+#[test]
+fn a_double_click_on_any_form_does_what_one_click_does() {
+    let app = Process::serve(&mut example("login"));
+    let mut ada = Client::default();
+    ada.get(&app, "/login");
+    for _ in 0..2 {
+        holds(ada.double_click(&app, "/login", "address=ada@example.com"), "location: /code");
+        holds(ada.double_click(&app, "/code", &app.code_for("ada@example.com")), "location: /\r");
+        let page = ada.get(&app, "/");
+        assert_eq!(page.matches("<li>").count(), 1, "{page}");
+        holds(ada.double_click(&app, "/logout", ""), "location: /login");
+        holds(ada.get(&app, "/"), "location: /login");
+    }
+}
+
+#[test]
+fn a_stranger_cannot_lock_out_a_browser_that_has_signed_in_before() {
+    let app = Process::serve(&mut example("login"));
+    let (mut ada, mut stranger) = (Client::default(), Client::default());
+    ada.sign_in(&app, "ada@example.com");
+    ada.post(&app, "/logout", "");
+
+    let right = stranger.ask(&app, "ada@example.com");
+    let wrong = if right == "code=000000" { "code=000001" } else { "code=000000" };
+    for _ in 0..5 {
+        holds(stranger.post(&app, "/code", wrong), "422 Unprocessable");
+    }
+    holds(stranger.post(&app, "/code", wrong), "429 Too Many");
+    ada.sign_in(&app, "ada@example.com");
+}
+
+#[test]
+fn signing_out_another_device_takes_a_fresh_code() {
+    let app = Process::serve(&mut example("login"));
+    let (mut laptop, mut phone) = (Client::default(), Client::default());
+    laptop.sign_in(&app, "ada@example.com");
+    phone.sign_in(&app, "ada@example.com");
+    let page = laptop.get(&app, "/");
+    let revoke = page.split('"').find(|part| part.starts_with("/devices/")).unwrap();
+
+    holds(laptop.post(&app, revoke, ""), "location: /code");
+    let code = app.code_for("ada@example.com");
+    holds(laptop.get(&app, "/code"), "Sign out that device");
+    holds(laptop.post(&app, "/code/resend", ""), "429 Too Many");
+    holds(laptop.post(&app, "/code", "code=1"), "422 Unprocessable");
+    holds(phone.get(&app, "/"), "Signed in as");
+
+    laptop.post(&app, "/code", &code);
+    holds(laptop.get(&app, "/"), "That device is signed out.");
+    holds(phone.get(&app, "/"), "location: /login");
 }
 
 #[test]
