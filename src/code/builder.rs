@@ -113,8 +113,8 @@ impl CodesBuilder {
     /// Accepts a code again for `window` after it was spent, from the same
     /// [context](Codes::with_context) only, so that a form that is sent twice succeeds twice.
     ///
-    /// Use it where doing the work twice is harmless, as for signing in. A handle with no context
-    /// never accepts a repeat. Default: zero.
+    /// Use it where doing the work twice is harmless, as for signing in. A new code for the context
+    /// ends the window, and a handle with no context never accepts a repeat. Default: zero.
     pub fn accept_repeats(mut self, window: Duration) -> Self {
         self.policy.repeat_within = window;
         self

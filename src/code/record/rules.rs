@@ -111,7 +111,7 @@ impl Record {
         }
     }
 
-    /// Counts a send of `code` and makes it live. No other code is ever displaced.
+    /// Counts a send of `code` and makes it live. No live code is ever displaced.
     pub(in crate::code) fn issue(
         &mut self,
         code: Entry,
@@ -127,6 +127,12 @@ impl Record {
             let room = self.codes.iter().map(|code| code.deadline(at.policy)).min();
             let retry_after = room.unwrap_or_default().since(at.now);
             return Err(CodeError::TooManySends { retry_after });
+        }
+        // The context now waits for a fresh code, so a repeat of its last one must not pass.
+        for old in self.codes.iter_mut().filter(|old| old.context == code.context) {
+            if matches!(old.state, State::Spent { .. }) {
+                old.state = State::Void;
+            }
         }
         self.budgets = self.strictest_budgets(at);
         self.sends.count(send, code.context, at.now);

@@ -133,6 +133,11 @@ async fn a_repeat_needs_the_setting_the_context_and_the_window() {
     }
 
     let code = sign_in(&tab, &ada()).await;
+    let fresh = tab.issue(&ada()).await.unwrap();
+    refused!(tab.verify(&ada(), code.as_str()).await, Expired);
+    tab.verify(&ada(), fresh.as_str()).await.unwrap();
+
+    let code = sign_in(&tab, &ada()).await;
     codes.cancel(&ada()).await.unwrap();
     refused!(tab.verify(&ada(), code.as_str()).await, Expired);
 }
