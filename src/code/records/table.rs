@@ -57,7 +57,17 @@ impl Records {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
+    use crate::{
+        clock::Timestamp,
+        code::{
+            CodeError,
+            record::{NO_CONTEXT, Record, Situation},
+        },
+        store::{Cell, Change},
+    };
 
     /// The expected values were computed with Python's `hmac` and libsodium.
     #[test]
@@ -73,5 +83,36 @@ mod tests {
         let open = |label: &str| location.cipher.open(label.as_bytes(), &stored).unwrap();
         assert_eq!(*open(&location.name).unwrap(), b"record");
         assert!(open("another recipient").is_none());
+    }
+
+    /// The first release's login example wrote this, for one send and five wrong guesses.
+    #[test]
+    fn a_record_of_version_1_keeps_its_budgets_and_is_rewritten_as_version_2() {
+        let payload = base64::prelude::BASE64_STANDARD.decode(
+            "AQgDe2MThiwOzvVb12mk9TbOcAE/D1GX1sawkfr348oLPEjdgNitvBu8epdqMaYl3nIvbwWGtClKLhm8LoENCmgo\
+             46rQXWlNby+TrPU+ecTFg0d/9JDabW8o8V+ikdI3hvgESh0eoP+qWjmxhdiWIpczCMNtXNDxpoOgwxMoaNN9ybmO+UNz",
+        );
+        let (secret, policy) = (Secret::new([b's'; 32]).unwrap(), Policy::default());
+        let records = Records::new(Store::memory(), "code", "login", &secret, policy).unwrap();
+        let location = &records.locate("ada@example.com")[0];
+        assert_eq!(location.key.as_str(), "code:login:TnhvjOPynrRW8YDEurTRhg");
+
+        let now = Timestamp::from_millis(1_798_896_369_000);
+        let deadline = now + Duration::from_secs(60);
+        let old = Cell { payload: payload.unwrap().into(), deadline, touched: now };
+        let rewrite = |record: &mut Record| {
+            record.must_write = true;
+            Ok::<_, Error>(())
+        };
+        let Ok((Change::Put(new), ())) = location.edit(Some(&old), now, rewrite) else { panic!() };
+        assert_eq!(new.payload[..2], [2, 1]);
+
+        for cell in [old, new] {
+            let record = location.open(Some(&cell), now).unwrap();
+            assert_eq!(record.codes[0].value, 1_294_936);
+            let at = Situation { policy: &records.policy, now, copies: &[] };
+            let refusal = record.admit_send(NO_CONTEXT, at);
+            assert!(matches!(refusal, Err(CodeError::TooManyGuesses { .. })));
+        }
     }
 }
