@@ -1,11 +1,7 @@
-//! The command line, and the settings that must stay off it.
+//! The command line.
 
-use std::{env, fs};
-
-use clap::{Parser, Subcommand};
-use cloakroom::{DeviceId, Secret};
-
-use crate::Fallible;
+use clap::{ArgGroup, Parser, Subcommand, builder::NonEmptyStringValueParser};
+use cloakroom::DeviceId;
 
 const SETTINGS: &str = "\
 Environment (add _FILE to a name to read the value from a file):
@@ -33,18 +29,11 @@ pub enum Action {
     List {
         /// The id that the app signs the user in with
         user: String,
+        #[command(flatten)]
+        table: Table,
     },
-    /// End all of a user's sessions, or one
-    Revoke {
-        /// The id that the app signs the user in with
-        user: String,
-        /// End only the session on this device
-        #[arg(long)]
-        device: Option<DeviceId>,
-        /// Record the ends as events, for an app that handles them
-        #[arg(long)]
-        events: bool,
-    },
+    /// End one user's sessions, or those of many
+    Revoke(Revoke),
     /// Lift a recipient's lock-out and cooldown
     Unlock {
         /// The purpose of the codes, such as "login"
@@ -56,25 +45,33 @@ pub enum Action {
     Keys,
 }
 
-/// The value of `name`, or of the file that `name_FILE` names, without its line ending.
-pub fn setting(name: &str) -> Fallible<Option<Vec<u8>>> {
-    match (env::var_os(name), env::var_os(format!("{name}_FILE"))) {
-        (Some(_), Some(_)) => Err(format!("set {name} or {name}_FILE, not both").into()),
-        (value, None) => Ok(value.map(|value| value.into_encoded_bytes())),
-        (None, Some(path)) => {
-            let bytes =
-                fs::read(path).map_err(|error| format!("cannot read {name}_FILE: {error}"))?;
-            // A binary secret may end in any byte.
-            let line = str::from_utf8(&bytes).map(|text| text.trim_end_matches(['\r', '\n']));
-            Ok(Some(line.map_or(&*bytes, str::as_bytes).to_vec()))
-        }
-    }
+#[derive(clap::Args)]
+pub struct Table {
+    /// The table of the app's sessions, if it names one
+    #[arg(long = "table", value_name = "TABLE", env = "CLOAKROOM_TABLE")]
+    pub name: Option<String>,
 }
 
-pub fn secret() -> Fallible<Option<Secret>> {
-    let mut ring = Vec::new();
-    for name in ["CLOAKROOM_SECRET", "CLOAKROOM_OTHER_SECRET"] {
-        ring.extend(setting(name)?.map(Secret::new).transpose()?);
-    }
-    Ok(ring.into_iter().reduce(Secret::also_accept))
+#[derive(clap::Args)]
+#[command(group(ArgGroup::new("whom").required(true).args(["user", "prefix", "everyone"])))]
+pub struct Revoke {
+    /// The id that the app signs the user in with
+    pub user: Option<String>,
+    /// End only the user's session on this device
+    #[arg(long, conflicts_with_all = ["prefix", "everyone"])]
+    pub device: Option<DeviceId>,
+    /// End the sessions of all users whose id starts with this
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+    pub prefix: Option<String>,
+    /// End every session, anonymous ones too
+    #[arg(long)]
+    pub everyone: bool,
+    /// Succeed even if there is no such session
+    #[arg(long)]
+    pub missing_ok: bool,
+    /// Record an event at once, also for a session that does not say that it is watched
+    #[arg(long, hide = true)]
+    pub events: bool,
+    #[command(flatten)]
+    pub table: Table,
 }

@@ -1,8 +1,11 @@
 //! The operator's command. See `docs/cli.md`.
 
-mod actions;
 mod args;
+mod codes;
+mod environment;
+mod keys;
 mod output;
+mod sessions;
 
 use std::{process::ExitCode, time::Duration};
 
@@ -25,24 +28,18 @@ async fn main() -> ExitCode {
 }
 
 async fn run(args: Args) -> Fallible<()> {
-    let url = args::setting("CLOAKROOM_URL")?
-        .ok_or("set CLOAKROOM_URL or CLOAKROOM_URL_FILE to the app's Redis URL")?;
     let mut builder = Store::builder().timeout(Duration::from_secs(10));
     if let Some(namespace) = args.namespace.filter(|namespace| !namespace.is_empty()) {
         builder = builder.namespace(namespace);
     }
-    let store = builder.connect(String::from_utf8(url)?).await?;
+    let store = builder.connect(environment::url()?).await?;
     let report = match args.action {
-        Action::List { user } => actions::list(actions::sessions(store)?.build()?, &user).await?,
-        Action::Revoke { user, device, events } => {
-            let builder = actions::sessions(store)?;
-            let builder = if events { builder.record_events() } else { builder };
-            actions::revoke(builder.build()?, &user, device).await?
-        }
+        Action::List { user, table } => sessions::list(&store, &table, &user).await?,
+        Action::Revoke(revoke) => sessions::revoke(&store, revoke).await?,
         Action::Unlock { purpose, recipient } => {
-            actions::unlock(store, purpose, &recipient).await?
+            codes::unlock(&store, &purpose, &recipient).await?
         }
-        Action::Keys => actions::keys(store).await?,
+        Action::Keys => keys::report(&store).await?,
     };
     Ok(output::print(&if args.json { vec![report.json.to_string()] } else { report.lines })?)
 }
