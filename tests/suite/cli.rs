@@ -13,12 +13,8 @@ use cloakroom::{
 use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
 use tower_sessions::{
-    SessionStore,
+    MemoryStore, SessionStore,
     session::{Id, Record},
-};
-use tower_sessions_redis_store::{
-    RedisStore,
-    fred::prelude::{Client, ClientLike, Config},
 };
 
 use crate::support::{App, Browser, Cluster, Sentinel, Server};
@@ -191,9 +187,7 @@ async fn a_secret_file_works_however_the_app_reads_it_and_an_event_follows() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_revocation_reaches_sessions_that_are_still_to_be_imported() {
     let server = Server::start();
-    let client = Client::new(Config::from_url(&server.url()).unwrap(), None, None, None);
-    client.init().await.unwrap();
-    let old = RedisStore::new(client);
+    let old = MemoryStore::default();
     let mut browsers = Vec::new();
     for user in ["ada", "bob"] {
         let expiry_date = time::OffsetDateTime::now_utc() + Duration::from_secs(3600);

@@ -92,7 +92,10 @@ async fn revoke_many(store: &Store, sessions: &Sessions, args: &Revoke) -> Falli
         None | Some("" | "default") => "session:imported".into(),
         Some(table) => format!("session:{table}.imported"),
     };
-    if store.usage(|_| ()).await?.iter().any(|row| row.table == imported) {
+    let tables = store.usage(|_| ()).await.map_err(|error| {
+        format!("{revoked} sessions were revoked, but the check for an import failed: {error}")
+    })?;
+    if tables.iter().any(|row| row.table == imported) {
         Err(format!(
             "{revoked} sessions were revoked, but the app has imported sessions lately, and those \
              still in its old store were not reached; delete them there, or revoke each user by id"
