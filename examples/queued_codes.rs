@@ -1,6 +1,6 @@
 //! Delivers a login code through the queue, with neither code nor address readable in Redis.
 //!
-//! `REDIS_URL=redis://127.0.0.1 cargo run --example queued_codes --features queue`
+//! `cargo run --example queued_codes --features queue` runs it in memory. Set `REDIS_URL` for Redis.
 
 use std::time::Duration;
 
@@ -58,11 +58,13 @@ impl Outbox {
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
-    let url = std::env::var("REDIS_URL")
-        .map_err(|_| "the queue needs Redis: set REDIS_URL, such as redis://127.0.0.1")?;
+    let store = match std::env::var("REDIS_URL") {
+        Ok(url) => Store::connect(url).await?,
+        Err(_) => Store::memory(),
+    };
     // A real app reads its secret from its configuration.
     let secret = Secret::new(rand::random::<[u8; 32]>())?;
-    let outbox = Outbox::new(Store::connect(url).await?, secret)?;
+    let outbox = Outbox::new(store, secret)?;
 
     let (mail, mut inbox) = tokio::sync::mpsc::channel(1);
     let worker = outbox.clone();

@@ -16,6 +16,18 @@ const MIN_LEN: usize = 32;
 ///
 /// To rotate it in a rolling deploy, roll out three times: `old.also_accept(new)`, then
 /// `new.also_accept(old)`, and `new` alone once everything made with `old` has expired.
+///
+/// ```
+/// use cloakroom::Secret;
+///
+/// fn from_environment() -> Result<Secret, Box<dyn std::error::Error>> {
+///     let secret = Secret::new(std::env::var("SECRET")?)?;
+///     Ok(match std::env::var("OTHER_SECRET") {
+///         Ok(other) => secret.also_accept(Secret::new(other)?),
+///         Err(_) => secret,
+///     })
+/// }
+/// ```
 #[derive(Clone)]
 pub struct Secret {
     /// The one that new values are made with comes first.
