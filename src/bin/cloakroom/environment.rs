@@ -6,8 +6,10 @@ use cloakroom::Secret;
 
 use crate::Fallible;
 
+type Reading = fn(&[u8]) -> Vec<u8>;
+
 /// The ways in which an app may have read the same text. The likeliest comes first.
-const READINGS: [fn(&[u8]) -> Vec<u8>; 4] = [
+const READINGS: [Reading; 4] = [
     |bytes| without_line_ending(bytes).to_vec(),
     |bytes| bytes.to_vec(),
     |bytes| bytes.trim_ascii().to_vec(),
