@@ -16,8 +16,11 @@
 //! }
 //! ```
 //!
-//! Start with [`Store`], [`Sessions`] and [`Session`]. Each module is a cargo feature of the same
-//! name, and `full` turns them all on. The manual is in the package's `docs` folder.
+//! Start with [`Store`], [`Sessions`] and [`Session`], and read on in the
+//! [manual](https://docs.rs/cloakroom/latest/cloakroom/manual/). Each other module is a cargo
+//! feature of the same name, and `full` turns them all on.
+
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 #[cfg(feature = "admission")]
 pub mod admission;
@@ -41,6 +44,8 @@ pub mod limit;
 mod load;
 #[cfg(feature = "lock")]
 pub mod lock;
+#[cfg(all(doc, feature = "full"))]
+pub mod manual;
 mod outage;
 #[cfg(feature = "queue")]
 pub mod queue;
@@ -73,11 +78,7 @@ pub use cookie::SameSite;
 pub use time;
 pub use tower_sessions;
 
-/// Compiles the code in the pages that are not a module's own documentation.
+/// Compiles the README's code.
 #[cfg(all(doctest, feature = "full"))]
 #[doc = include_str!("../README.md")]
-#[doc = include_str!("../docs/events.md")]
-#[doc = include_str!("../docs/migrating.md")]
-#[doc = include_str!("../docs/operations.md")]
-#[doc = include_str!("../docs/sessions.md")]
-mod manual {}
+mod readme {}

@@ -25,6 +25,8 @@ mod lock;
 mod queue;
 #[cfg(all(feature = "code", feature = "queue"))]
 mod queued_codes;
+#[cfg(all(feature = "code", feature = "limit"))]
+mod recipes;
 mod session;
 #[cfg(all(
     feature = "bloom",

@@ -69,6 +69,6 @@ async fn revoke_all_holds_under_allkeys_lru() {
     join_all(users.iter().map(|user| app.0.revoke_all(user)))
         .await
         .into_iter()
-        .for_each(|done| drop(done.unwrap()));
+        .for_each(|done| assert!(done.is_ok()));
     assert_eq!(join_all(browsers.iter().map(|browser| app.user(browser))).await, vec![None; 30]);
 }
