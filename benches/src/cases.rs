@@ -7,6 +7,7 @@ use crate::{
         Accounts,
         Contender::{self, *},
         Route::{self, *},
+        Setup,
     },
     data::{LARGE, LARGE_RANDOM, SMALL, Shape},
     process::{APP_CORE, BOTH_CORES},
@@ -22,6 +23,7 @@ pub struct Case {
     pub route: Route,
     pub shape: Shape,
     pub accounts: Accounts,
+    pub setup: Setup,
     pub sessions: usize,
     pub connections: usize,
     pub topology: Topology,
@@ -44,6 +46,7 @@ pub const USUAL: Case = Case {
     route: Read,
     shape: SMALL,
     accounts: Accounts::Anonymous,
+    setup: Setup::Plain,
     sessions: 3000,
     connections: 64,
     topology: Standalone,
@@ -58,6 +61,8 @@ pub fn all() -> Vec<Case> {
     let due = |name, title| Case { all_due: true, sessions: 12_000, ..read(name, title) };
     let wide = |case| Case { shape: Shape::Wide(1000), sessions: 300, ..case };
     let huge = |case| Case { shape: Shape::Cart(17_000), sessions: 32, connections: 8, ..case };
+    let signed_in = |case| Case { accounts: Accounts::OneEach, ..case };
+    let axum_login = |case| Case { setup: Setup::AxumLogin, ..signed_in(case) };
     let everyone = &[Tower, Bare, TowerFixed, AxumSession, AxumSessionShared, Cloakroom, Bridge];
     let both_ways = &[Tower, Cloakroom, Bridge];
     vec![
@@ -67,6 +72,16 @@ pub fn all() -> Vec<Case> {
         Case { shape: LARGE, contenders: both_ways, ..write("write-4k", "Write, 4 KB cart") },
         Case { shape: LARGE_RANDOM, ..read("read-token", "Read, 4 KB random token") },
         Case { shape: LARGE_RANDOM, ..write("write-token", "Write, 4 KB random token") },
+        signed_in(read("signed-in-read", "Read, signed in")),
+        signed_in(write("signed-in-write", "Write, signed in")),
+        axum_login(read("axum-login-read", "Read, axum-login")),
+        axum_login(write("axum-login-write", "Write, axum-login")),
+        Case { setup: Setup::Protected, ..read("protected-read", "Read, signed and encrypted") },
+        Case { setup: Setup::Protected, ..write("protected-write", "Write, signed and encrypted") },
+        Case { topology: Tls, ..read("tls-read", "Read, TLS") },
+        Case { topology: Tls, ..write("tls-write", "Write, TLS") },
+        Case { topology: Replicated, ..read("replica-read", "Read, with a replica") },
+        Case { topology: Replicated, ..write("replica-write", "Write, with a replica") },
         Case { route: ReadAll, ..read("all-300", "Read every attribute, 300 B") },
         Case { route: ReadAll, shape: LARGE, ..read("all-4k", "Read every attribute, 4 KB cart") },
         due("slide-anonymous", "Read, all due to slide"),
@@ -74,8 +89,9 @@ pub fn all() -> Vec<Case> {
         Case { connections: 1, ..read("single-read", "Read, one connection") },
         Case { connections: 1, ..write("single-write", "Write, one connection") },
         Case { topology: Cluster, ..read("cluster-read", "Read, Cluster") },
-        Case { topology: Distant, ..read("link-read", "Read, 1 ms link") },
-        Case { topology: Distant, ..write("link-write", "Write, 1 ms link") },
+        Case { topology: Cluster, ..write("cluster-write", "Write, Cluster") },
+        Case { topology: Distant(1), ..read("link-read", "Read, 1 ms link") },
+        Case { topology: Distant(1), ..write("link-write", "Write, 1 ms link") },
         Case { app_cores: BOTH_CORES, ..read("threads-read", "Read, two threads") },
         Case { app_cores: BOTH_CORES, ..write("threads-write", "Write, two threads") },
         Case { route: Unused, contenders: &[Bare, Tower, Cloakroom], ..read("unused", "Session not used") },

@@ -78,6 +78,10 @@ impl Shape {
     }
 }
 
+pub fn token(length: usize) -> String {
+    random(&mut StdRng::seed_from_u64(length as u64), length)
+}
+
 /// Within a third of `mean`.
 fn about(rng: &mut StdRng, mean: usize) -> usize {
     rng.random_range(mean - mean / 3..=mean + mean / 3)

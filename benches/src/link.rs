@@ -10,10 +10,10 @@ use std::{
 
 use anyhow::Result;
 
-/// Loopback and the timer's slack add the rest of a millisecond.
-const DELAY: Duration = Duration::from_micros(900);
+/// What loopback and the timer add to a delay.
+const SLACK: Duration = Duration::from_micros(100);
 
-pub fn serve(redis_port: u16) -> Result<()> {
+pub fn serve(redis_port: u16, round_trip: Duration) -> Result<()> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     println!("{}", listener.local_addr()?.port());
     loop {
@@ -23,17 +23,17 @@ pub fn serve(redis_port: u16) -> Result<()> {
         redis.set_nodelay(true)?;
         let (mut from_app, mut to_redis) = (app.try_clone()?, redis.try_clone()?);
         thread::spawn(move || io::copy(&mut from_app, &mut to_redis));
-        delay(redis, app);
+        delay(redis, app, round_trip - SLACK);
     }
 }
 
 /// Threads, since tokio's timers count whole milliseconds.
-fn delay(mut from: TcpStream, mut to: TcpStream) {
+fn delay(mut from: TcpStream, mut to: TcpStream, delay: Duration) {
     let (sender, wire) = mpsc::channel();
     thread::spawn(move || {
         let mut buffer = vec![0; 1 << 16];
         while let Ok(length @ 1..) = from.read(&mut buffer) {
-            let _ = sender.send((Instant::now() + DELAY, buffer[..length].to_vec()));
+            let _ = sender.send((Instant::now() + delay, buffer[..length].to_vec()));
         }
     });
     thread::spawn(move || {

@@ -12,6 +12,8 @@ mod rates;
 mod report;
 mod rig;
 mod server;
+mod site;
+mod trips;
 mod wrk;
 
 use anyhow::{Context, Result, ensure};
@@ -63,7 +65,7 @@ fn main() -> Result<()> {
     let mut jobs = rates::JOBS.to_vec();
     let names: Vec<_> = (cases.iter().map(|case| case.name))
         .chain(jobs.iter().map(|job| job.name))
-        .chain([memory::NAME])
+        .chain([memory::NAME, trips::NAME])
         .collect();
     if options.list {
         println!("{}", names.join("\n"));
@@ -98,6 +100,9 @@ fn main() -> Result<()> {
     std::fs::write(format!("{directory}/throughput.svg"), chart::draw(&outcomes))?;
     if options.selects(memory::NAME) {
         memory::compare()?;
+    }
+    if options.selects(trips::NAME) {
+        trips::count()?;
     }
     rates::compare(&jobs, options.rounds, options.seconds)
 }

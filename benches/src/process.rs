@@ -5,6 +5,7 @@ use std::{
     io::{BufRead, BufReader},
     process::{Child, Command, Stdio},
     str::FromStr,
+    time::Duration,
 };
 
 use anyhow::{Context, Result};
@@ -50,7 +51,7 @@ impl Drop for Process {
 #[derive(Serialize, Deserialize)]
 pub enum Role {
     App(app::Settings),
-    Link { redis_port: u16 },
+    Link { redis_port: u16, round_trip: Duration },
     Rate(rates::Turn),
 }
 
@@ -72,7 +73,7 @@ impl Role {
         let runtime = builder.enable_all().build()?;
         match self {
             Self::App(settings) => runtime.block_on(app::serve(settings)),
-            Self::Link { redis_port } => link::serve(redis_port),
+            Self::Link { redis_port, round_trip } => link::serve(redis_port, round_trip),
             Self::Rate(turn) => runtime.block_on(turn.run()),
         }
     }

@@ -77,6 +77,7 @@ impl Outcome {
                 format!("{:.0}%", median(|sample| sample.rate * sample.app_micros / 1e4)),
                 format!("{:.1}", median(|sample| sample.redis_micros)),
                 format!("{:.2}", median(|sample| sample.commands)),
+                format!("{:.0}", median(|sample| sample.bytes)),
             ];
             println!("| {} |", cells.join(" | "));
         }
@@ -100,7 +101,7 @@ pub fn method(rounds: u32, seconds: u32) -> Result<()> {
 }
 
 pub fn header() {
-    println!("CPU and commands are per request. Commands include those that scripts run.");
+    println!("CPU, commands and bytes are per request. Commands include those that scripts run.");
     table(&[
         "Work",
         "Contender",
@@ -112,6 +113,7 @@ pub fn header() {
         "App core busy",
         "Redis CPU, µs",
         "Commands",
+        "Bytes to Redis",
     ]);
 }
 
@@ -119,7 +121,12 @@ pub fn added_cpu(outcomes: &[Outcome]) {
     let mut reads = outcomes.iter().filter(|outcome| outcome.case.route == Route::Read);
     let Some(outcome) = reads.find(|outcome| outcome.of(Contender::Bare).is_some()) else { return };
     table(&["App CPU added to a read, against", "cloakroom's share"]);
-    for peer in [Contender::TowerFixed, Contender::AxumSession, Contender::AxumSessionShared] {
+    for peer in [
+        Contender::Tower,
+        Contender::TowerFixed,
+        Contender::AxumSession,
+        Contender::AxumSessionShared,
+    ] {
         if let Some((ours, theirs)) = outcome.added(Contender::Cloakroom).zip(outcome.added(peer)) {
             let share = Spread::of(ours.zip(theirs).map(|(ours, theirs)| ours / theirs));
             println!("| {peer} | {share} |");

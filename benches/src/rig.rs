@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use crate::{
-    app::{Contender, Route, Settings},
+    app::{Accounts, Contender, Route, Settings},
     cases::Case,
     client,
     process::{Process, Role},
@@ -18,6 +18,8 @@ pub struct Sample {
     pub app_micros: f64,
     pub redis_micros: f64,
     pub commands: f64,
+    /// Sent to Redis.
+    pub bytes: f64,
 }
 
 pub struct Rig {
@@ -44,6 +46,8 @@ impl Rig {
             idle_timeout: case.idle_timeout(),
             shape: case.shape,
             accounts: case.accounts,
+            setup: case.setup,
+            certificate: redis.certificate.clone(),
         };
         let (app, port) = Role::App(settings).spawn(case.app_cores)?;
         let cookies = Vec::new();
@@ -74,13 +78,17 @@ impl Rig {
             self.cookies.clear();
             self.redis.empty()?;
             self.add_sessions(self.case.sessions)?;
+            if !matches!(self.case.accounts, Accounts::Anonymous) {
+                // As a browser does that follows the login's redirect.
+                client::increments(self.port, &self.cookies)?;
+            }
         }
         let Case { route, connections, .. } = self.case;
         let before = self.counters()?;
         let load = Load { port: self.port, route, connections, cookies: &self.cookies };
         let summary = load.run(seconds)?;
         let after = self.counters()?;
-        let [app, redis, commands, slides] = std::array::from_fn(|n| after[n] - before[n]);
+        let [app, redis, commands, slides, bytes] = std::array::from_fn(|n| after[n] - before[n]);
 
         self.turns += 1;
         self.answered += summary.requests;
@@ -92,13 +100,20 @@ impl Rig {
             app_micros: app / requests,
             redis_micros: redis / requests,
             commands: commands / requests,
+            bytes: bytes / requests,
         })
     }
 
-    fn counters(&mut self) -> Result<[f64; 4]> {
+    fn counters(&mut self) -> Result<[f64; 5]> {
         let slide = if self.is_ours() { "pexpireat:" } else { "set:" };
         let Self { app, redis, .. } = self;
-        Ok([app.cpu_micros()?, redis.cpu_micros()?, redis.calls("")?, redis.calls(slide)?])
+        Ok([
+            app.cpu_micros()?,
+            redis.cpu_micros()?,
+            redis.calls("")?,
+            redis.calls(slide)?,
+            redis.bytes_received()?,
+        ])
     }
 
     fn is_ours(&self) -> bool {

@@ -1,6 +1,7 @@
 //! Private Redis servers.
 
 use std::{
+    fs,
     net::{Ipv4Addr, TcpListener},
     process::Stdio,
     thread,
@@ -16,8 +17,12 @@ use crate::process::{LOAD_CORE, Process, Role, pinned};
 #[derive(Clone, Copy, PartialEq)]
 pub enum Topology {
     Standalone,
-    /// Standalone, a millisecond away.
-    Distant,
+    /// Standalone, this many milliseconds away.
+    Distant(u64),
+    /// Standalone, with a replica two milliseconds from it.
+    Replicated,
+    /// Standalone, over TLS.
+    Tls,
     /// Three masters.
     Cluster,
 }
@@ -26,7 +31,10 @@ pub struct Redis {
     pub url: String,
     /// The median time of a `PING` over the slow link, if there is one.
     pub round_trip: Option<Duration>,
+    /// The certificate to trust, as PEM, if the URL asks for TLS.
+    pub certificate: Option<String>,
     nodes: Vec<Node>,
+    _replica: Option<Node>,
     _link: Option<Process>,
 }
 
@@ -35,10 +43,22 @@ impl Redis {
         let mut nodes = vec![Node::start(topology)?];
         let port = nodes[0].port;
         let (mut url, mut round_trip, mut link) = (url_of(port), None, None);
+        let (mut certificate, mut replica) = (None, None);
+        let slow_link = |millis| {
+            Role::Link { redis_port: port, round_trip: Duration::from_millis(millis) }
+                .spawn(LOAD_CORE)
+        };
         match topology {
             Topology::Standalone => {}
-            Topology::Distant => {
-                let (process, port) = Role::Link { redis_port: port }.spawn(LOAD_CORE)?;
+            Topology::Tls => {
+                (url, certificate) = nodes[0].serve_tls().map(|(url, pem)| (url, Some(pem)))?
+            }
+            Topology::Replicated => {
+                let (process, port) = slow_link(2)?;
+                (link, replica) = (Some(process), Some(nodes[0].add_replica(port)?));
+            }
+            Topology::Distant(millis) => {
+                let (process, port) = slow_link(millis)?;
                 (url, round_trip, link) = (url_of(port), Some(ping(port)?), Some(process));
             }
             Topology::Cluster => {
@@ -47,7 +67,7 @@ impl Redis {
                 url = url.replace("redis:", "redis-cluster:");
             }
         }
-        Ok(Self { url, round_trip, nodes, _link: link })
+        Ok(Self { url, round_trip, certificate, nodes, _replica: replica, _link: link })
     }
 
     pub fn cpu_micros(&self) -> Result<f64> {
@@ -68,6 +88,16 @@ impl Redis {
         Ok(total)
     }
 
+    /// The bytes that clients have sent.
+    pub fn bytes_received(&mut self) -> Result<f64> {
+        let received = |node: &mut Node| {
+            node.query::<InfoDict>("INFO stats")?
+                .get::<f64>("total_net_input_bytes")
+                .context("no count")
+        };
+        self.nodes.iter_mut().map(received).sum()
+    }
+
     /// Bytes in use, apart from the buffers of connections.
     pub fn memory(&mut self) -> Result<f64> {
         let info: InfoDict = self.nodes[0].query("INFO memory")?;
@@ -85,7 +115,7 @@ struct Node {
     bus_port: u16,
     connection: Connection,
     process: Process,
-    _directory: TempDir,
+    directory: TempDir,
 }
 
 impl Node {
@@ -100,7 +130,33 @@ impl Node {
         }
         let process = Process(command.current_dir(&directory).stdout(Stdio::null()).spawn()?);
         let connection = patiently(|| connect(port)).context("redis-server did not start")?;
-        Ok(Self { port, bus_port, connection, process, _directory: directory })
+        Ok(Self { port, bus_port, connection, process, directory })
+    }
+
+    /// Gives the URL and the certificate.
+    fn serve_tls(&mut self) -> Result<(String, String)> {
+        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
+        fs::write(self.directory.path().join("cert"), identity.cert.pem())?;
+        fs::write(self.directory.path().join("key"), identity.signing_key.serialize_pem())?;
+        // The port that was set aside for the Cluster bus is free.
+        let port = self.bus_port;
+        self.query::<()>(&format!(
+            "CONFIG SET tls-cert-file cert tls-key-file key tls-auth-clients no tls-port {port}"
+        ))?;
+        Ok((format!("rediss://127.0.0.1:{port}"), identity.cert.pem()))
+    }
+
+    /// Starts a replica that reaches this node at `port`.
+    fn add_replica(&mut self, port: u16) -> Result<Self> {
+        let mut replica = Self::start(Topology::Standalone)?;
+        self.query::<()>("CONFIG SET repl-diskless-sync no")?;
+        replica.query::<()>(&format!("REPLICAOF 127.0.0.1 {port}"))?;
+        patiently(|| {
+            self.query::<()>("PUBLISH bench ready")?;
+            ensure!(self.query::<u8>("WAIT 1 100")? == 1, "the replica did not come online");
+            Ok(())
+        })?;
+        Ok(replica)
     }
 
     fn query<T: FromRedisValue>(&mut self, command: &str) -> Result<T> {
@@ -135,7 +191,7 @@ fn connect(port: u16) -> Result<Connection> {
 fn ping(port: u16) -> Result<Duration> {
     let mut connection = connect(port)?;
     let mut times = Vec::new();
-    for _ in 0..101 {
+    for _ in 0..21 {
         let start = Instant::now();
         redis::cmd("PING").exec(&mut connection)?;
         times.push(start.elapsed());

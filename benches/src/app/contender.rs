@@ -6,15 +6,24 @@ use anyhow::Result;
 use axum::{Router, serve::ListenerExt};
 use axum_session::{SessionConfig, SessionLayer, SessionStore};
 use axum_session_redispool::{SessionRedisPool, SessionRedisSession};
-use cloakroom::{Sessions, Store};
+use cloakroom::{Secret, Sessions, Store, Tls, axum_login::AuthManagerLayerBuilder};
 use fred::prelude::{Builder, ClientLike, Config, Pool};
 use redis_pool::RedisPool;
+use rustls::{
+    ClientConfig, RootCertStore,
+    pki_types::{CertificateDer, pem::PemObject},
+};
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpListener;
-use tower_sessions::{Expiry, SessionManagerLayer};
+use tower_sessions::{Expiry, SessionManagerLayer, cookie::Key};
 use tower_sessions_redis_store::RedisStore;
 
-use super::{Accounts, adapters::NoSession, handlers::routes};
+use super::{
+    Accounts,
+    adapters::NoSession,
+    auth::{Auth, Users},
+    handlers::routes,
+};
 use crate::data::Shape;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
@@ -49,6 +58,17 @@ pub struct Settings {
     pub idle_timeout: Duration,
     pub shape: Shape,
     pub accounts: Accounts,
+    pub setup: Setup,
+    pub certificate: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Setup {
+    Plain,
+    /// Signed ids and, where the contender has that, encrypted sessions.
+    Protected,
+    /// Every request loads its user through axum-login.
+    AxumLogin,
 }
 
 pub async fn serve(settings: Settings) -> Result<()> {
@@ -61,14 +81,22 @@ pub async fn serve(settings: Settings) -> Result<()> {
 }
 
 async fn router(settings: &Settings) -> Result<Router> {
-    let Settings { contender, redis_url, idle_timeout, .. } = settings;
+    let Settings { contender, redis_url, idle_timeout, setup, certificate, .. } = settings;
     Ok(match contender {
         Contender::Bare => routes::<NoSession>(settings),
         Contender::Tower | Contender::TowerFixed => {
-            let layer = SessionManagerLayer::new(RedisStore::new(fred_pool(redis_url, 6).await?))
-                .with_expiry(Expiry::OnInactivity((*idle_timeout).try_into()?))
-                .with_always_save(*contender == Contender::Tower);
-            routes::<tower_sessions::Session>(settings).layer(layer)
+            let layer = SessionManagerLayer::new(RedisStore::new(
+                fred_pool(redis_url, 6, certificate.as_deref()).await?,
+            ))
+            .with_expiry(Expiry::OnInactivity((*idle_timeout).try_into()?))
+            .with_always_save(*contender == Contender::Tower);
+            let plain = routes::<tower_sessions::Session>(settings);
+            match setup {
+                Setup::Plain => plain.layer(layer),
+                Setup::Protected => plain.layer(layer.with_signed(Key::from(&[7; 64]))),
+                Setup::AxumLogin => routes::<Auth>(settings)
+                    .layer(AuthManagerLayerBuilder::new(Users, layer).build()),
+            }
         }
         Contender::AxumSession | Contender::AxumSessionShared => {
             // In its favour, it slides as seldom as cloakroom does, and never waits to connect.
@@ -83,8 +111,20 @@ async fn router(settings: &Settings) -> Result<Router> {
             routes::<SessionRedisSession>(settings).layer(SessionLayer::new(store))
         }
         Contender::Cloakroom | Contender::Bridge => {
-            let store = Store::connect(redis_url).await?;
-            let sessions = Sessions::builder(store).idle_timeout(*idle_timeout).build()?;
+            let mut store = Store::builder();
+            if let Some(pem) = certificate {
+                store = store.tls(Tls::new().ca(pem.as_str()));
+            }
+            let mut sessions =
+                Sessions::builder(store.connect(redis_url).await?).idle_timeout(*idle_timeout);
+            if *setup == Setup::Protected {
+                let secret = Secret::new([7; 64])?;
+                sessions = sessions.sign_ids(secret.clone()).encrypt(secret);
+            }
+            let sessions = sessions.build()?;
+            if *setup == Setup::AxumLogin {
+                return Ok(routes::<Auth>(settings).layer(sessions.auth_layer(Users)));
+            }
             let routes = match contender {
                 Contender::Bridge => routes::<tower_sessions::Session>(settings),
                 _ => routes::<cloakroom::Session>(settings),
@@ -95,8 +135,22 @@ async fn router(settings: &Settings) -> Result<Router> {
 }
 
 /// fred with its defaults, and `TCP_NODELAY` as on cloakroom's connections.
-pub async fn fred_pool(url: &str, size: usize) -> Result<Pool> {
-    let pool = Builder::from_config(Config::from_url(url)?)
+pub async fn fred_pool(url: &str, size: usize, certificate: Option<&str>) -> Result<Pool> {
+    let mut config = Config::from_url(&url.replace("rediss:", "redis:"))?;
+    if let Some(pem) = certificate {
+        let mut roots = RootCertStore::empty();
+        roots.add(CertificateDer::from_pem_slice(pem.as_bytes())?)?;
+        let tls = ClientConfig::builder_with_provider(
+            rustls::crypto::aws_lc_rs::default_provider().into(),
+        );
+        config.tls = Some(
+            tls.with_safe_default_protocol_versions()?
+                .with_root_certificates(roots)
+                .with_no_client_auth()
+                .into(),
+        );
+    }
+    let pool = Builder::from_config(config)
         .with_connection_config(|config| config.tcp.nodelay = Some(true))
         .build_pool(size)?;
     pool.init().await?;

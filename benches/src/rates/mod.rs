@@ -3,6 +3,7 @@
 //! The plain side is what one would write by hand. It waits for no replica, settles no lost reply
 //! and keeps no budget, so it shows what the guarantees cost.
 
+mod calls;
 mod jobs;
 mod ours;
 mod plain;

@@ -15,12 +15,31 @@ use cloakroom::{
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
-use super::jobs::{DEVICES, KEYS, Operation, Work, check_row, load_row, logins, operation};
+use super::{
+    calls,
+    jobs::{DEVICES, KEYS, Operation, Work, check_row, load_row, logins, operation},
+};
+use crate::site::Site;
 
 pub async fn prepare(work: Work, url: &str) -> Result<Operation> {
     let store = Store::connect(url).await?;
     Ok(match work {
         Work::Login | Work::CrowdedLogin => logins(app(&Sessions::builder(store).build()?), work),
+        Work::RecordedLogin => {
+            logins(app(&Sessions::builder(store).record_events().build()?), work)
+        }
+        Work::HeavyLogin => {
+            let site = Site::new(Sessions::builder(store).build()?, 20_000);
+            operation(site, |site, _| async move {
+                site.get("/user", &site.sign_in(0).await?).await.map(drop)
+            })
+        }
+        Work::Push => {
+            operation(Queue::<usize>::builder(store, "jobs").build()?, |queue, n| async move {
+                Ok(queue.push(&n).await.map(drop)?)
+            })
+        }
+        Work::Call(call) => calls::prepare(call, store).await?,
         Work::List => {
             let sessions = Sessions::builder(store).build()?;
             let login = logins(app(&sessions), work);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use axum::{Router, extract::Path, routing::get};
 use fred::prelude::*;
 use tokio::sync::Semaphore;
@@ -21,6 +21,9 @@ pub async fn prepare(work: Work, url: &str) -> Result<Operation> {
                 Ok::<_, String>([("set-cookie", format!("id={id}"))])
             };
             logins(Router::new().route("/{user}", get(handler)), work)
+        }
+        Work::Push | Work::RecordedLogin | Work::HeavyLogin | Work::Call(_) => {
+            bail!("this work has no plain form")
         }
         Work::List => {
             for _ in 0..DEVICES {
@@ -88,7 +91,7 @@ pub async fn prepare(work: Work, url: &str) -> Result<Operation> {
 }
 
 async fn connect(url: &str) -> Result<Client> {
-    Ok(fred_pool(url, 1).await?.next().clone())
+    Ok(fred_pool(url, 1, None).await?.next().clone())
 }
 
 fn random_id() -> String {

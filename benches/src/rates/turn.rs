@@ -80,12 +80,19 @@ pub fn compare(jobs: &[Job], rounds: u32, seconds: u32) -> Result<()> {
     if !jobs.is_empty() {
         report::table(&["Work", "Callers", "Plain fred, /s", "cloakroom, /s", "Ratio"]);
     }
-    for &Job { name, title, work, callers, warm_up } in jobs {
+    for &Job { name, title, work, callers, topology, warm_up } in jobs {
         let rate = |side| -> Result<f64> {
-            let redis = Redis::start(Topology::Standalone)?;
+            let redis = Redis::start(topology)?;
             let turn = Turn { side, work, callers, warm_up, seconds, url: redis.url.clone() };
             Ok(Role::Rate(turn).spawn(APP_CORE).context(name)?.1)
         };
+        let has_plain_form =
+            topology == Topology::Standalone && !matches!(work, Work::HeavyLogin | Work::Call(_));
+        if !has_plain_form {
+            let rates = (0..rounds).map(|_| rate(Side::Ours)).collect::<Result<Vec<_>>>()?;
+            println!("| {title} | {callers} | | {:.0} | |", Spread::of(rates.into_iter()).median);
+            continue;
+        }
         let rounds = (0..rounds).map(|_| Ok((rate(Side::Plain)?, rate(Side::Ours)?)));
         let rounds = rounds.collect::<Result<Vec<_>>>()?;
         let plain = Spread::of(rounds.iter().map(|round| round.0)).median;
