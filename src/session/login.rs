@@ -6,20 +6,16 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures_util::future::{join, try_join};
+use futures_util::future::join;
 use tokio::time::Instant;
 
 use super::{
     DeviceId, EndReason,
     id::{Digest, SessionId},
-    index::{
-        Entry, LoadedIndex,
-        admission::{self, Stage},
-    },
+    index::{Entry, LoadedIndex, admission, place::Place},
     loaded::{Activity, LoadedSession, session_ended},
     record::{Contents, EventKind, Lifetime, Notice, OldId, Record, Role, Scope},
     repository::{Draft, SessionCell, SessionRepository},
-    revocation,
     rotation::{NewId, record_events},
 };
 use crate::{Result, clock::Timestamp, store::Durability};
@@ -154,6 +150,7 @@ impl Login<'_> {
             let shuts_out =
                 matches!((way, self.kind), (Way::Renew | Way::Switch, LoginKind::SignIn));
             new.replaces = shuts_out.then(|| old.clone());
+            new.spares_old_id = self.kind == LoginKind::Reauthenticate;
             let attempt = Attempt { cell: &cell, old: old.id(), way, entry, is_member };
             match self.write(new, attempt, index, plan).await? {
                 None => return Ok(Ok(way)),
@@ -264,49 +261,14 @@ impl Login<'_> {
         Entry::new(cell, record, record.lifetime.deadline(now, &self.sessions.policy.timeouts))
     }
 
-    /// Pushes out other pending logins now, and leaves the rest for when the response has gone.
-    async fn take_place(&self, new: &mut NewId, mut index: LoadedIndex) -> Result<()> {
-        let (sessions, user) = (self.sessions.clone(), self.user.to_owned());
+    /// Marks the pending logins that give way to this one, and leaves the rest for the response.
+    async fn take_place(&self, new: &mut NewId, index: LoadedIndex) -> Result<()> {
         let entry = new.written.as_ref().ok_or_else(session_ended)?.entry();
-        // The login is stored, so a failure here is made good after the response.
-        let room = admission::make_room(
-            &sessions,
-            &user,
-            &mut index,
-            &entry,
-            Stage::Stored,
-            self.deadline,
-        );
-        let mut gone = room.await.unwrap_or_default();
-        if gone.iter().any(|other| other.is(&entry)) {
-            return Err(sessions.policy.too_many_sessions());
-        }
+        let place = Arc::new(Place::new(self.sessions.clone(), self.user.to_owned(), entry));
+        new.on_undo = Some(Box::pin(place.clone().give_back()));
+        let index = place.reserve(index, self.deadline).await?;
         let replaced = new.replaces.clone().filter(|old| old.record.device != entry.device);
-        new.on_delivery = Some(Box::pin(async move {
-            sessions.index.recheck.start();
-            let deadline = sessions.store.deadline();
-            let evict = async {
-                let room = admission::make_room(
-                    &sessions,
-                    &user,
-                    &mut index,
-                    &entry,
-                    Stage::Delivered,
-                    deadline,
-                );
-                gone.extend(room.await?);
-                revocation::sweep(&sessions, &user, index, &gone, deadline).await
-            };
-            let leave = async {
-                if let Some(old) = &replaced {
-                    revocation::drop_entry(&sessions, old.cell.name, &old.record).await;
-                }
-                Ok(())
-            };
-            if let Err(error) = try_join(evict, leave).await {
-                tracing::debug!(%error, "a login will make its room when its id is first used");
-            }
-        }));
+        new.on_delivery = Some(Box::pin(place.take(index, replaced)));
         Ok(())
     }
 }

@@ -143,9 +143,16 @@ async fn refusal(
         |own: &Entry| own.state == EntryState::Pending || own.expires < entry.expires;
     if index.entries.get(&entry).is_some_and(|own| !own.is_revoking() && is_unsettled(own)) {
         let is_crowded = index.entries.signed_in().count() > sessions.policy.max_per_user;
-        let placed =
-            admission::make_room(sessions, user, &mut index, &entry, Stage::Returned, deadline)
-                .await;
+        let placed = admission::make_room(
+            sessions,
+            user,
+            &mut index,
+            &entry,
+            Stage::Returned,
+            deadline,
+            |_| (),
+        )
+        .await;
         // With room to spare, a full Redis need not fail the request. The next check tries again.
         if is_crowded {
             placed?;

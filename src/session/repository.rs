@@ -219,7 +219,7 @@ impl SessionRepository {
         let rule = |draft: &mut Draft| {
             let Contents::Session(stored) = &mut draft.contents else { return Ok(None) };
             let role = role(stored, draft.now);
-            if role == Role::Current && loaded.holder.is_presented {
+            if role == Role::Current && loaded.holder.is_presented && !options.is_connection {
                 stored.access.confirm(loaded.id(), draft.now);
             }
             let record = match role {
@@ -295,13 +295,16 @@ impl SessionRepository {
         applies: impl Fn(&Record, Timestamp) -> bool,
     ) -> Result<(Option<Ended>, (SessionCell, Contents))> {
         let rule = |draft: &mut Draft| {
-            let record = match &draft.contents {
+            let record = match &mut draft.contents {
                 Contents::Session(record) if applies(record, draft.now) => Some(record.clone()),
                 // Another instance may have the secret that opens it.
                 Contents::Unreadable => None,
                 // Written again, since the first time it may not have reached a replica.
                 Contents::Tombstone(_) => return Ok(Some(None)),
-                Contents::Session(_) | Contents::Empty => return Ok(None),
+                Contents::Session(other) => {
+                    return Ok(other.access.forbid_restoring(draft.now).map(|()| None));
+                }
+                Contents::Empty => return Ok(None),
             };
             let report = self.first_report(record.as_ref(), reason);
             let tombstone = Tombstone { reason, at: draft.now, report };

@@ -227,10 +227,12 @@ pub(super) async fn revoke_where(
 ) -> Result<usize> {
     let revoke = |name: Digest, deadline| async move {
         let (cell, contents) = sessions.read(name, deadline).await?;
+        let now = sessions.store.now();
         let passes =
             |record: &Record, now| test(&SessionView { record, last_seen: cell.touched(), now });
         match contents {
-            Contents::Session(record) if passes(&record, sessions.store.now()) => {}
+            Contents::Session(record)
+                if passes(&record, now) || record.access.may_be_restored(now) => {}
             Contents::Unreadable => return Ok(Err(Unreadable)),
             _ => return Ok(Ok(false)),
         }

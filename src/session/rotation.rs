@@ -5,8 +5,11 @@
 
 use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
-use tokio::time::Instant;
+use futures_util::{
+    FutureExt,
+    future::{BoxFuture, OptionFuture},
+};
+use tokio::{runtime::Handle, time::Instant};
 
 use super::{
     background,
@@ -37,6 +40,10 @@ pub(super) struct NewId {
     pub(super) written: Option<Arc<LoadedSession>>,
     /// What is still to do for a login once it is certain.
     pub(super) on_delivery: Option<BoxFuture<'static, ()>>,
+    /// What is still to do for a login once its write has been taken back.
+    pub(super) on_undo: Option<BoxFuture<'static, ()>>,
+    /// Whether the old id still opens the session itself, so that this is no `cycle_id`.
+    pub(super) spares_old_id: bool,
 }
 
 impl NewId {
@@ -51,6 +58,8 @@ impl NewId {
             replaces: None,
             written: None,
             on_delivery: None,
+            on_undo: None,
+            spares_old_id: false,
         }
     }
 
@@ -194,19 +203,23 @@ impl NewId {
 
     /// Undoes the write now, so that the response to a failed call finds the session as it was.
     pub(super) async fn abandon(mut self) {
-        if let Some(undo) = self.undo.take() {
-            let undoing = undo.run(self.sessions.clone(), self.id, self.deadline);
+        if let Some(undoing) = self.undoing() {
             // After a timeout there is no time left, and the undoing goes on by itself.
             background::start_and_wait(self.deadline, undoing).await;
         }
+    }
+
+    fn undoing(&mut self) -> Option<impl Future<Output = ()> + use<>> {
+        let write = self.undo.take()?.run(self.sessions.clone(), self.id, self.deadline);
+        let rest = OptionFuture::from(self.on_undo.take());
+        Some(write.then(|()| rest).map(drop))
     }
 }
 
 impl Drop for NewId {
     fn drop(&mut self) {
-        if let (Some(undo), Ok(runtime)) = (self.undo.take(), tokio::runtime::Handle::try_current())
-        {
-            runtime.spawn(undo.run(self.sessions.clone(), self.id, self.deadline));
+        if let (Some(undoing), Ok(runtime)) = (self.undoing(), Handle::try_current()) {
+            runtime.spawn(undoing);
         }
     }
 }

@@ -51,14 +51,16 @@ impl Undo {
     /// Gives `None` if there is nothing to undo, or no safe way to.
     fn apply(&self, draft: &mut Draft, id: &SessionId) -> Option<()> {
         let Contents::Session(record) = &mut draft.contents else { return None };
-        if !record.access.is_current(id) || record.access.is_confirmed() {
+        if !record.access.is_current(id) {
             return None;
         }
         let Some((before, deadline, touched)) = &self.before else {
             draft.contents = Contents::Empty;
             return Some(());
         };
-        let is_unchanged = self.own_states.contains(&record.attributes);
+        record.access.may_be_undone().then_some(())?;
+        let is_unchanged = self.own_states.contains(&record.attributes)
+            && record.access.may_be_restored(draft.now);
         if !record.withdraw(id.digest) {
             // To go back now would lose what an open connection has written since.
             is_unchanged.then(|| record.restore(before.clone()))?;

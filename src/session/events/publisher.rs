@@ -1,8 +1,13 @@
 //! Moving events from a session's outbox to the queue, and reporting ends.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    sync::Arc,
+    time::Duration,
+};
 
 use futures_util::future::{BoxFuture, join_all};
+use parking_lot::Mutex;
 use tokio::time::sleep;
 
 use super::{job::Watch, ledger, queues::EventQueues};
@@ -11,6 +16,7 @@ use crate::{
     session::{
         background::{self, persist},
         hook::EventHook,
+        id::Digest,
         loaded::LoadedSession,
         record::{Contents, Notice, RecordCipher, Report, Tombstone},
         repository::{Draft, Ended, SessionCell, SessionRepository, Tables},
@@ -22,7 +28,32 @@ use crate::{
 const GRACE: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
-pub(in crate::session) struct Publisher(pub(super) Arc<EventQueues>);
+pub(in crate::session) struct Publisher {
+    queues: Arc<EventQueues>,
+    /// How many tasks of this instance are emptying the outbox of each cell.
+    busy: Arc<Mutex<HashMap<Digest, usize>>>,
+}
+
+/// Counts a task as busy with a cell, until it is dropped.
+struct Busy(Publisher, Digest);
+
+impl Busy {
+    /// Going through this keeps the whole guard in the task.
+    fn publisher(&self) -> &Publisher {
+        &self.0
+    }
+}
+
+impl Drop for Busy {
+    fn drop(&mut self) {
+        if let Entry::Occupied(mut tasks) = self.0.busy.lock().entry(self.1) {
+            *tasks.get_mut() -= 1;
+            if *tasks.get() == 0 {
+                tasks.remove();
+            }
+        }
+    }
+}
 
 impl Publisher {
     pub(in crate::session) fn new(
@@ -30,7 +61,15 @@ impl Publisher {
         tables: &Tables,
         cipher: Arc<RecordCipher>,
     ) -> Result<Self> {
-        EventQueues::new(store, tables, cipher).map(Arc::new).map(Self)
+        Ok(Self {
+            queues: Arc::new(EventQueues::new(store, tables, cipher)?),
+            busy: Arc::default(),
+        })
+    }
+
+    fn busy_with(&self, cell: Digest) -> Busy {
+        *self.busy.lock().entry(cell).or_default() += 1;
+        Busy(self.clone(), cell)
     }
 
     /// Queues `notices` and takes them out of the outbox in `cell`.
@@ -41,8 +80,9 @@ impl Publisher {
         watch: &Watch,
         notices: &[Notice],
     ) {
-        let push =
-            |notice| persist("queue a session event", move || self.0.push_notice(notice, watch));
+        let push = |notice| {
+            persist("queue a session event", move || self.queues.push_notice(notice, watch))
+        };
         if join_all(notices.iter().map(push).collect::<Vec<_>>()).await.contains(&None) {
             return;
         }
@@ -76,7 +116,7 @@ impl Publisher {
         of: &Watch,
         tombstone: Tombstone,
     ) {
-        let push = || self.0.push_end(of, tombstone.reason, tombstone.at);
+        let push = || self.queues.push_end(of, tombstone.reason, tombstone.at);
         if persist("queue the end of a session", push).await.is_some() {
             let done = || super::watch::mark_reported(sessions, cell, of, tombstone, u64::MAX);
             persist("note that a session's end is reported", done).await;
@@ -91,15 +131,19 @@ impl EventHook for Publisher {
         of: &Arc<LoadedSession>,
         own: Vec<Notice>,
     ) {
-        let (publisher, sessions, of) = (self.clone(), sessions.clone(), of.clone());
+        let (busy, sessions, of) = (self.busy_with(of.cell.name), sessions.clone(), of.clone());
         background::start(async move {
             let watch = Watch::on(of.cell.name, &of.record, of.cell.deadline());
-            publisher.flush(&sessions, &of.cell, &watch, &own).await;
+            busy.publisher().flush(&sessions, &of.cell, &watch, &own).await;
         });
     }
 
     fn recover(&self, sessions: &Arc<SessionRepository>, of: &LoadedSession) {
-        let (publisher, sessions, name) = (self.clone(), sessions.clone(), of.cell.name);
+        // While the queue is away, every request of the session comes here.
+        if self.busy.lock().contains_key(&of.cell.name) {
+            return;
+        }
+        let (busy, sessions, name) = (self.busy_with(of.cell.name), sessions.clone(), of.cell.name);
         let (mut watch, mut notices) =
             (Watch::on(name, &of.record, of.cell.deadline()), of.record.notices().to_vec());
         background::start(async move {
@@ -116,7 +160,7 @@ impl EventHook for Publisher {
                 _ => return,
             }
             if !notices.is_empty() {
-                publisher.flush(&sessions, &cell, &watch, &notices).await;
+                busy.publisher().flush(&sessions, &cell, &watch, &notices).await;
             }
         });
     }

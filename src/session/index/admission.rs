@@ -97,8 +97,8 @@ pub(crate) async fn extend(
     sessions.index.edit(index, Durability::Normal, deadline, extend).await
 }
 
-/// Marks as revoking, and gives, the entries that must go for `entry` to be within the limit. If
-/// nothing may be evicted, that can be `entry` itself.
+/// Marks as revoking the entries that must go for `entry` to be within the limit, and tells `note`
+/// before each attempt to write that. If nothing may be evicted, it can be `entry` itself.
 pub(crate) async fn make_room(
     sessions: &SessionRepository,
     user: &str,
@@ -106,7 +106,8 @@ pub(crate) async fn make_room(
     entry: &Entry,
     stage: Stage,
     deadline: Instant,
-) -> Result<Vec<Entry>> {
+    note: impl Fn(&[Entry]),
+) -> Result<()> {
     let limit = (sessions.policy.max_per_user, sessions.policy.when_full);
     let may_go = |other: &Entry| stage != Stage::Stored || other.state == EntryState::Pending;
     let is_crowded = index.entries.surplus(entry, limit, &[]).iter().any(may_go);
@@ -121,7 +122,7 @@ pub(crate) async fn make_room(
         Stage::Stored | Stage::Returned => Vec::new(),
     };
     if !is_crowded && suspects.is_empty() && stage != Stage::Returned {
-        return Ok(Vec::new());
+        return Ok(());
     }
     let probes = probe(sessions, user, suspects, deadline).await?;
     let failed: Vec<_> =
@@ -129,7 +130,8 @@ pub(crate) async fn make_room(
     let make_room = |entries: &mut Entries| {
         learn(entries, &probes, now);
         if entries.refusal(entry).is_some() {
-            return Ok(Vec::new());
+            note(&[]);
+            return Ok(());
         }
         let mut surplus = entries.surplus(entry, limit, &failed);
         surplus.retain(may_go);
@@ -142,7 +144,8 @@ pub(crate) async fn make_room(
             (own.state, own.expires) = (EntryState::Active, own.expires.max(entry.expires));
         }
         let state = EntryState::Revoking(EndReason::SignedInElsewhere);
-        Ok(surplus.into_iter().map(|gone| Entry { state, ..gone }).collect())
+        note(&surplus.into_iter().map(|gone| Entry { state, ..gone }).collect::<Vec<_>>());
+        Ok(())
     };
     sessions.index.edit(index, Durability::Normal, deadline, make_room).await
 }

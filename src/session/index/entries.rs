@@ -150,7 +150,8 @@ impl Entries {
     }
 
     pub(crate) fn revoke(&mut self, reason: EndReason, which: impl Fn(&Entry) -> bool) {
-        for entry in self.0.iter_mut().filter(|entry| !entry.is_revoking() && which(entry)) {
+        // A mark for eviction may yet be taken back, so a revocation replaces it.
+        for entry in self.0.iter_mut().filter(|entry| which(entry)) {
             entry.state = EntryState::Revoking(reason);
         }
     }

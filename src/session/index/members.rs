@@ -80,7 +80,10 @@ pub(crate) async fn update(
                 record.attributes.drop_expired(draft.now);
                 let size = record.attributes.size();
                 change(record)?;
-                sessions.policy.allow_size(size, record.attributes.size()).map(Some)
+                sessions.policy.allow_size(size, record.attributes.size()).map(|()| Some(true))
+            }
+            Contents::Session(other) => {
+                Ok(other.access.forbid_restoring(draft.now).map(|()| false))
             }
             // To pass over it would leave it with a role that has been taken away.
             Contents::Unreadable => Err(crate::Error::new(
@@ -91,7 +94,11 @@ pub(crate) async fn update(
         };
         let (cell, _) = sessions.read(entry.cell, deadline).await?;
         // The change may take access away.
-        Ok(sessions.modify(&cell, None, Durability::Critical, deadline, rule).await?.0)
+        Ok(sessions
+            .modify(&cell, None, Durability::Critical, deadline, rule)
+            .await?
+            .0
+            .filter(|is_changed| *is_changed))
     };
     Ok(each_session(sessions, user, update).await?.len())
 }

@@ -3,6 +3,7 @@
 pub(super) mod admission;
 mod entries;
 pub(super) mod members;
+pub(super) mod place;
 mod recheck;
 mod storage;
 

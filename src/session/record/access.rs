@@ -98,13 +98,24 @@ impl Access {
         self.rotation.as_ref().is_some_and(|rotation| now < rotation.at + LATE_REQUESTS)
     }
 
-    pub(crate) fn is_confirmed(&self) -> bool {
-        self.rotation.as_ref().is_some_and(|rotation| rotation.is_confirmed)
-    }
-
     /// Whether the instance that made the current id may still take it back.
     pub(crate) fn may_be_undone(&self) -> bool {
         self.rotation.as_ref().is_some_and(|rotation| !rotation.is_confirmed)
+    }
+
+    /// Whether undoing the last rotation would bring back a session that the cell no longer shows.
+    pub(crate) fn may_be_restored(&self, now: Timestamp) -> bool {
+        self.rotation.as_ref().is_some_and(|rotation| {
+            let is_hidden = matches!(rotation.old_opens, OldId::Nothing | OldId::LoginOnly);
+            is_hidden && !rotation.is_confirmed && now < rotation.at + PENDING
+        })
+    }
+
+    /// Keeps such a session from coming back, for a caller that could not reach it. Gives `None`
+    /// if there is none.
+    pub(crate) fn forbid_restoring(&mut self, now: Timestamp) -> Option<()> {
+        self.may_be_restored(now).then_some(())?;
+        self.rotation.as_mut().map(|rotation| rotation.is_confirmed = true)
     }
 
     /// Whether the coming back of a current id would shut another id out.

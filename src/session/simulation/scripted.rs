@@ -324,6 +324,57 @@ fn revoke_all_outruns_every_rotation() {
 }
 
 #[test]
+fn a_failed_login_does_not_push_out_one_whose_id_is_not_used_yet() {
+    under_each_disturbance(&"login", async |how| {
+        let world = World::new(1, WhenFull::EvictOldest);
+        let (mut first, mut second) = (None, None);
+        world.act(&mut first, LOGIN).await;
+        world.settle().await;
+        let (reply, is_answered) = disturbed(&world, &mut second, LOGIN, how).await;
+        let has_struck = has_struck(&world, how, is_answered).await;
+        if !is_ok(&reply) && how != Disturbance::LoseReply {
+            assert!(world.view(&mut first).await.user.is_some());
+        }
+        has_struck
+    });
+}
+
+#[test]
+fn a_change_of_user_that_is_taken_back_escapes_no_revocation() {
+    for (patience, gap, by_test) in
+        (1..10).flat_map(|patience| (0..14).map(move |gap| (patience, gap, gap % 2 == 0)))
+    {
+        println!("patience {patience}, {gap} ms before the revocation");
+        simulate(async {
+            let world = World::new(2, WhenFull::EvictOldest);
+            let mut cookie = browser(&world, Start::Member("ada"), Via::Native).await;
+            // An index of this age is taken to be complete.
+            for _ in 0..2 {
+                sleep(Duration::from_secs(40)).await;
+                world.view(&mut cookie).await;
+            }
+            world.settle().await;
+            world.view(&mut cookie).await;
+            let revoke = async {
+                sleep(Duration::from_millis(gap)).await;
+                match by_test {
+                    true => {
+                        world.observer.revoke_where(|session| session.user() == Some("ada")).await
+                    }
+                    false => world.observer.revoke_all("ada").await,
+                }
+            };
+            let (_, revoked) =
+                join(world.send(0, &cookie, Action::Login("bob", Via::Native), patience), revoke)
+                    .await;
+            revoked.unwrap();
+            world.settle().await;
+            assert_eq!(world.view(&mut cookie).await.user, None);
+        });
+    }
+}
+
+#[test]
 fn a_connection_loses_no_update_to_a_rotation() {
     under_each_disturbance(&"rotation", async |how| {
         let world = World::new(1, WhenFull::EvictOldest);
