@@ -37,6 +37,8 @@ pub(crate) struct Cell {
 pub(crate) struct Snapshot {
     /// The first bytes at the key, even if they are not a cell's. Empty if there were none.
     header: Bytes,
+    /// The payload as it is stored, whatever is done to `cell`. A write sends what differs from it.
+    payload: Option<Bytes>,
     pub(crate) cell: Option<Cell>,
 }
 
@@ -61,6 +63,8 @@ pub(crate) enum Written {
 pub(crate) struct Write {
     pub(super) key: Key,
     pub(super) expected: Bytes,
+    /// The payload behind the expected header, if that is a cell's.
+    pub(super) previous: Option<Bytes>,
     /// The whole new value, the new header alone for a touch, or nothing to delete.
     pub(super) value: Bytes,
     pub(super) deadline: Timestamp,
@@ -73,6 +77,13 @@ pub(super) enum Mode {
     Touch,
     /// Only compares.
     Check,
+}
+
+impl Write {
+    pub(super) fn keeps_deadline(&self) -> bool {
+        let deadline = FIXED_LEN..FIXED_LEN + Timestamp::LEN;
+        self.expected.get(deadline.clone()) == self.value.get(deadline)
+    }
 }
 
 pub(super) fn header_of(value: &Bytes) -> Bytes {
@@ -101,8 +112,18 @@ impl Snapshot {
             tracing::error!(%key, "the stored value is corrupt and counts as absent");
         }
         let header = value.split_to(value.len().min(HEADER_LEN));
-        let cell = times.map(|(deadline, touched)| Cell { payload: value, deadline, touched });
-        Ok(Self { header, cell })
+        Ok(Self::new(
+            header,
+            times.map(|(deadline, touched)| Cell { payload: value, deadline, touched }),
+        ))
+    }
+
+    fn new(header: Bytes, cell: Option<Cell>) -> Self {
+        Self { header, payload: cell.as_ref().map(|cell| cell.payload.clone()), cell }
+    }
+
+    pub(super) fn is_same_as(&self, other: &Self) -> bool {
+        self.header == other.header
     }
 
     /// The operation that tells whether `key` is still in this state.
@@ -110,6 +131,7 @@ impl Snapshot {
         Write {
             key: key.clone(),
             expected: self.header.clone(),
+            previous: None,
             value: Bytes::new(),
             deadline: Timestamp::default(),
             mode: Mode::Check,
@@ -128,6 +150,7 @@ impl Snapshot {
         let write = Write {
             key: key.clone(),
             expected: self.header.clone(),
+            previous: self.payload.clone(),
             value,
             // Redis refuses an expiry time of zero.
             deadline: cell
@@ -137,7 +160,7 @@ impl Snapshot {
                 .max(Timestamp::from_millis(1)),
             mode: Mode::Replace(durability),
         };
-        (write, Self { header, cell })
+        (write, Self::new(header, cell))
     }
 
     /// The write that moves this cell's times forward, unless it would move nothing.
@@ -157,6 +180,7 @@ impl Snapshot {
         Some(Write {
             key: key.clone(),
             expected: self.header.clone(),
+            previous: None,
             value: header.into(),
             deadline,
             mode: Mode::Touch,

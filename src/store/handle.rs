@@ -1,34 +1,50 @@
-//! The [`Store`] handle and the operations on cells.
+//! The [`Store`] handle.
 
 use std::{fmt, sync::Arc, time::Duration};
 
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    Cell, Change, Command, Durability, Reply, Snapshot, StoreBuilder, Written,
+    Cell, Change, Command, Reply, StoreBuilder,
     backend::{Backend, Native},
-    cell::Write,
-    redis::{Redis, batch::Op},
-    replay::ReplayLog,
+    redis::Redis,
+    replay::{Importance, Replayer},
     write_queue::WriteQueues,
 };
-use crate::{Error, ErrorKind, Key, Result, clock::Timestamp, key::Prefix};
+use crate::{
+    Error, ErrorKind, Key, Result,
+    clock::Timestamp,
+    key::{Prefix, app_kind},
+};
 
 /// Longer keys are refused: they come from a mistake or an attack.
 const MAX_KEY_LEN: usize = 4096;
 
 /// Where sessions and other shared state live. Clones are cheap and share the connections.
+///
+/// ```no_run
+/// use cloakroom::{Sessions, Store};
+///
+/// # async fn start() -> cloakroom::Result<()> {
+/// let store = Store::builder().namespace("shop").connect("redis://127.0.0.1").await?;
+/// let sessions = Sessions::builder(store.clone()).build()?;
+/// store.health().await?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
-pub struct Store(Arc<Inner>);
+pub struct Store(pub(super) Arc<Inner>);
 
-struct Inner {
-    backend: Arc<dyn Backend>,
+pub(super) struct Inner {
+    pub(super) backend: Arc<dyn Backend>,
+    /// The back end again, if it is Redis itself. Calling it directly saves boxing each future.
+    pub(super) redis: Option<Arc<Redis>>,
+    pub(super) replayer: Option<Arc<Replayer>>,
+    pub(super) write_queues: WriteQueues,
     namespace: Option<String>,
     timeout: Duration,
-    write_queues: WriteQueues,
-    replay: ReplayLog,
-    minor_replay: ReplayLog,
+    _replaying: Option<AbortOnDropHandle<()>>,
 }
 
 impl Store {
@@ -39,8 +55,10 @@ impl Store {
     /// | Standalone | `redis://user:password@host:6379/0` |
     /// | Sentinel | `redis-sentinel://host:26379?sentinelServiceName=main&node=host2:26379` |
     /// | Cluster | `redis-cluster://host:6379?node=host2:6379` |
+    /// | Unix socket | `unix:///run/redis.sock?db=0` |
     ///
-    /// With the `tls` feature, `rediss` in place of `redis` turns on TLS for any of them.
+    /// With the `tls` feature, `rediss` in place of `redis` turns on TLS. `valkey` and `valkeys`
+    /// mean the same. A Cluster or a sharded service behind a standalone URL is recognised.
     ///
     /// It fails, naming the cause, if Redis cannot be used now. From then on the store reconnects
     /// and follows failovers by itself, in tasks on the current tokio runtime.
@@ -60,17 +78,33 @@ impl Store {
         StoreBuilder::new()
     }
 
-    /// Makes a key in this store's namespace, for the app's own use of the same Redis.
+    /// Makes a key in this store's namespace, for use with another Redis client. To store values
+    /// under such keys, see [`Store::table`].
+    ///
+    /// A `kind` that this crate uses itself, such as `session`, gets `app.` before it.
     pub fn key(&self, kind: &str, table: &str, condition: impl fmt::Display) -> Key {
-        self.prefix(kind, table).key(&condition.to_string())
+        self.prefix(&app_kind(kind), table).key(&condition.to_string())
     }
 
-    /// Checks that every master answers within the timeout, for a readiness probe.
+    /// Fails whenever a login would, for a readiness probe or an alert.
+    ///
+    /// On every master it reads, writes a key of its own and waits for the replicas.
     pub async fn health(&self) -> Result<()> {
         match self.0.backend.native() {
             Native::Memory(_) => Ok(()),
-            Native::Redis(redis) => redis.health().await,
+            Native::Redis(redis) => redis.health(self.deadline()).await,
         }
+    }
+
+    pub(super) fn on_redis(redis: Redis, namespace: Option<String>, timeout: Duration) -> Self {
+        let redis = Arc::new(redis);
+        let replayer = Arc::new(Replayer::new(redis.clone(), redis.history().clone(), timeout));
+        Self(Arc::new(Inner {
+            _replaying: Some(AbortOnDropHandle::new(tokio::spawn(replayer.clone().run()))),
+            replayer: Some(replayer),
+            redis: Some(redis.clone()),
+            ..Inner::new(redis, namespace, timeout)
+        }))
     }
 
     pub(super) fn new(
@@ -78,15 +112,7 @@ impl Store {
         namespace: Option<String>,
         timeout: Duration,
     ) -> Self {
-        let (write_queues, replay) = (WriteQueues::new(), ReplayLog::default());
-        Self(Arc::new(Inner {
-            backend,
-            namespace,
-            timeout,
-            write_queues,
-            replay,
-            minor_replay: ReplayLog::default(),
-        }))
+        Self(Arc::new(Inner::new(backend, namespace, timeout)))
     }
 
     /// Another instance's store: the same data, reached through what `wrap` makes of the back end.
@@ -135,11 +161,7 @@ impl Store {
         deadline: Instant,
     ) -> Result<Reply> {
         check_length(key)?;
-        self.redis()?.run(key, deadline, || Op::Command(command.clone())).await
-    }
-
-    pub(super) fn write_queues(&self) -> &WriteQueues {
-        &self.0.write_queues
+        self.redis()?.command(key, command, deadline).await
     }
 
     pub(crate) fn prefix(&self, kind: &str, table: &str) -> Prefix {
@@ -155,29 +177,9 @@ impl Store {
         self.0.backend.now()
     }
 
-    /// Reads `key` as it is at some moment during the call. Concurrent reads share a command.
-    pub(crate) async fn read(&self, key: &Key, deadline: Instant) -> Result<Snapshot> {
-        check_length(key)?;
-        Snapshot::decode(key, self.0.backend.read(key, deadline).await?)
-    }
-
-    /// Reads the cell at `key` with its payload cut to `length` bytes. The rest is not sent.
-    #[allow(dead_code)]
-    pub(crate) async fn read_head(
-        &self,
-        key: &Key,
-        length: usize,
-        deadline: Instant,
-    ) -> Result<Option<Cell>> {
-        let mut cell = self.read(key, deadline).await?.cell;
-        cell.iter_mut().for_each(|cell| cell.payload.truncate(length));
-        Ok(cell)
-    }
-
     /// The keys under `prefix`, in pages that may be empty. Each page has a timeout of its own.
     ///
     /// A key that is there throughout comes at least once, unless its Cluster slot moves.
-    #[allow(dead_code)]
     pub(crate) fn scan(
         &self,
         prefix: &Prefix,
@@ -195,86 +197,47 @@ impl Store {
         }
     }
 
-    /// Reads `key` only if it is no longer as `known`, so that watching a large cell is cheap.
-    pub(crate) async fn read_if_changed(
-        &self,
-        key: &Key,
-        known: &Snapshot,
-        deadline: Instant,
-    ) -> Result<Option<Snapshot>> {
-        self.apply(known.check(key), deadline)
-            .await?
-            .map(|value| Snapshot::decode(key, value))
-            .transpose()
-    }
-
-    /// Stores `cell`, or deletes on `None`, if `key` is still as `expected`.
-    pub(crate) async fn write(
-        &self,
-        key: &Key,
-        expected: &Snapshot,
-        cell: Option<Cell>,
-        durability: Durability,
-        deadline: Instant,
-    ) -> Result<Written> {
-        let (write, after) = expected.replace(key, cell, durability);
-        Ok(match self.apply(write, deadline).await? {
-            None => Written::Done(after),
-            Some(current) => Written::Conflict(Snapshot::decode(key, current)?),
-        })
-    }
-
     /// Applies `rule` to `key` again whenever Redis turns out to have lost writes, up to `until`.
     ///
     /// Call it after a write that took access away. The rule may meet any earlier or later state
     /// of the cell, so it must give [`Change::Keep`] where there is nothing to undo. It must not
     /// hold a `Store`, which would then never be dropped. The memory store loses nothing.
-    #[allow(dead_code)]
     pub(crate) fn replay_after_data_loss(
         &self,
         key: &Key,
         until: Timestamp,
         rule: impl Fn(&Key, Option<&Cell>, Timestamp) -> Result<Change> + Send + Sync + 'static,
     ) {
-        if self.has_redis() {
-            self.0.replay.remember(key, until, self.now(), Arc::new(rule));
+        if let Some(replayer) = &self.0.replayer {
+            replayer.remember(Importance::Vital, key, until, Arc::new(rule));
         }
     }
 
     /// The same for writes that are many and matter less. They never push the others out.
-    #[allow(dead_code)]
     pub(crate) fn replay_if_room(
         &self,
         key: &Key,
         until: Timestamp,
         rule: impl Fn(&Key, Option<&Cell>, Timestamp) -> Result<Change> + Send + Sync + 'static,
     ) {
-        if self.has_redis() {
-            self.0.minor_replay.remember(key, until, self.now(), Arc::new(rule));
+        if let Some(replayer) = &self.0.replayer {
+            replayer.remember(Importance::Minor, key, until, Arc::new(rule));
         }
     }
+}
 
-    /// Bounds `work`, which writes in several steps, by one timeout in all.
-    pub(crate) async fn within_timeout<T>(
-        &self,
-        work: impl Future<Output = Result<T>>,
-    ) -> Result<T> {
-        tokio::time::timeout(self.timeout(), work).await.unwrap_or_else(|_| Err(self.out_of_time()))
-    }
-
-    pub(super) fn out_of_time(&self) -> Error {
-        let timeout = self.timeout();
-        Error::new(ErrorKind::Unconfirmed, format!("a write was not confirmed within {timeout:?}"))
-    }
-
-    /// Gives the key's value if it is not the expected one.
-    pub(super) async fn apply(
-        &self,
-        write: Write,
-        deadline: Instant,
-    ) -> Result<Option<bytes::Bytes>> {
-        check_length(&write.key)?;
-        self.0.backend.write(write, deadline).await
+impl Inner {
+    fn new(backend: Arc<dyn Backend>, namespace: Option<String>, timeout: Duration) -> Self {
+        let write_queues = WriteQueues::new();
+        Self {
+            backend,
+            redis: None,
+            replayer: None,
+            write_queues,
+            namespace,
+            timeout,
+            _replaying: None,
+        }
     }
 }
 

@@ -13,16 +13,19 @@ mod backend;
 mod blocking;
 mod builder;
 mod cell;
+mod cells;
 mod fairness;
 mod handle;
 mod memory;
 mod modify;
 pub(crate) mod observe;
+mod priority;
 mod redis;
 mod replay;
-mod touch;
 mod write_queue;
 
+#[allow(unused_imports)]
+pub(crate) use self::priority::in_background;
 #[cfg(feature = "tls")]
 pub use self::redis::tls::Tls;
 #[cfg(test)]
@@ -37,4 +40,4 @@ pub(crate) use self::{
     modify::Change,
     redis::command::{Command, Reply, Script},
 };
-pub use self::{builder::StoreBuilder, handle::Store};
+pub use self::{builder::StoreBuilder, handle::Store, redis::credentials::Credentials};

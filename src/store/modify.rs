@@ -2,7 +2,11 @@
 
 use tokio::time::Instant;
 
-use super::{Cell, Durability, Snapshot, Store, Written, observe::count, write_queue::Attempt};
+use super::{
+    Cell, Durability, Snapshot, Store, Written,
+    observe::count,
+    write_queue::{self, Attempt},
+};
 use crate::{Error, Key, Result, clock::Timestamp};
 
 /// What a rule wants done with its cell.
@@ -65,7 +69,7 @@ impl Store {
             Ok((change, output)) => (change, Ok(output)),
             Err(refusal) => (Change::Keep, Err(refusal)),
         };
-        let presence = self.write_queues().arrive(key);
+        let presence = self.0.write_queues.arrive(key);
         let (known, attempt) = if presence.is_alone() {
             let (change, output) = rule(known.cell.as_ref(), self.now());
             let write = match change {
@@ -82,7 +86,8 @@ impl Store {
             (known.clone(), Attempt::First)
         };
         let (output, after) =
-            Box::pin(self.enqueue(key, known, attempt, deadline, durability, rule)).await?;
+            Box::pin(write_queue::join(self, key, known, attempt, deadline, durability, rule))
+                .await?;
         Ok((output?, after))
     }
 

@@ -1,7 +1,7 @@
 //! Callers who change one key from one process, committing together.
 //!
-//! They form a *line*. Each applies its rule to what the one before it left, and all who arrived
-//! during a round trip commit in one write, a *round*. So conflicts arise only between instances,
+//! They form a queue. Each applies its rule to what the one before it left, and all who arrived
+//! during a round trip commit as a group, in one write. So conflicts arise only between instances,
 //! and 500 writers cost a few writes.
 
 use std::{
@@ -25,19 +25,19 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::{
     Cell, Change, Durability, Snapshot, Store, fairness::FairnessBackoff, modify::Verdict,
 };
-use crate::{Error, Key, Result, clock::Timestamp};
+use crate::{Error, ErrorKind, Key, Result, clock::Timestamp};
 
-/// A line that has won this many rounds in a row pauses for an instance that is as close to
+/// A queue that has won this many groups in a row pauses for an instance that is as close to
 /// Redis. [`FairnessBackoff`] makes longer pauses for the others.
-const ROUNDS_PER_TURN: u32 = 4;
+const COMMITS_BEFORE_PAUSE: u32 = 4;
 
-/// Keys share this many counters of callers. One that is shared only sends a caller through a line.
+/// Keys share this many counters of callers. One that is shared only sends a caller through a queue.
 const COUNTERS: usize = 4096;
 
 pub(super) struct WriteQueues {
     open: Mutex<HashMap<Key, Arc<Mutex<WriteQueue>>, foldhash::fast::RandomState>>,
     callers: Box<[AtomicU32]>,
-    turns: FairnessBackoff,
+    fairness: FairnessBackoff,
 }
 
 /// Counts a caller as being at its key.
@@ -51,7 +51,7 @@ impl WriteQueues {
         Self {
             open: Mutex::default(),
             callers: (0..COUNTERS).map(|_| AtomicU32::new(0)).collect(),
-            turns: FairnessBackoff::new(),
+            fairness: FairnessBackoff::new(),
         }
     }
 
@@ -74,10 +74,10 @@ impl Drop for Presence<'_> {
 }
 
 struct WriteQueue {
-    /// The cell with the change of every caller in line applied.
+    /// The cell with the change of every caller in the queue applied.
     head: Option<Cell>,
     next: GroupCommit,
-    /// Set when the line has left the map. A caller who still holds it must start over.
+    /// Set when the queue has left the map. A caller who still holds it must start over.
     closed: bool,
 }
 
@@ -90,62 +90,62 @@ struct GroupCommit {
     callers: SmallVec<[oneshot::Sender<Result<Verdict>>; 1]>,
 }
 
-impl Store {
-    /// Applies `rule` in the key's line, or in a new one that starts from `known`.
-    pub(super) async fn enqueue<T>(
-        &self,
-        key: &Key,
-        mut known: Snapshot,
-        mut attempt: Attempt,
-        deadline: Instant,
-        durability: Durability,
-        mut rule: impl FnMut(Option<&Cell>, Timestamp) -> (Change, T),
-    ) -> Result<(T, Snapshot)> {
-        while Instant::now() < deadline {
-            let (sender, verdict) = oneshot::channel();
-            let line = self.write_queues().open.lock().get(key).cloned();
-            let output = if let Some(line) = line {
-                let mut line = line.lock();
-                if line.closed {
-                    continue;
-                }
-                let (change, output) = rule(line.head.as_ref(), self.now());
-                line.stage(change, durability, deadline, sender);
-                output
-            } else {
-                let (change, output) = rule(known.cell.as_ref(), self.now());
-                let mut line = WriteQueue {
-                    head: known.cell.clone(),
-                    next: GroupCommit::default(),
-                    closed: false,
-                };
-                line.stage(change, durability, deadline, sender);
-                if !self.open(key, line, &known, attempt) {
-                    continue;
-                }
-                output
-            };
-            let verdict = timeout_at(deadline, verdict).await.ok().and_then(Result::ok);
-            match verdict.ok_or_else(|| self.out_of_time())?? {
-                Verdict::Committed(after) => return Ok((output, after)),
-                Verdict::Again(current) => (known, attempt) = (current, Attempt::Again),
+/// Applies `rule` in the key's queue, or in a new one that starts from `known`.
+pub(super) async fn join<T>(
+    store: &Store,
+    key: &Key,
+    mut known: Snapshot,
+    mut attempt: Attempt,
+    deadline: Instant,
+    durability: Durability,
+    mut rule: impl FnMut(Option<&Cell>, Timestamp) -> (Change, T),
+) -> Result<(T, Snapshot)> {
+    while Instant::now() < deadline {
+        let (sender, verdict) = oneshot::channel();
+        let queue = store.0.write_queues.open.lock().get(key).cloned();
+        let output = if let Some(queue) = queue {
+            let mut queue = queue.lock();
+            if queue.closed {
+                continue;
             }
-        }
-        Err(Error::unavailable("other instances kept changing the same key until the timeout"))
-    }
-
-    /// Starts `line`, unless another caller has just opened one for `key`.
-    fn open(&self, key: &Key, line: WriteQueue, known: &Snapshot, attempt: Attempt) -> bool {
-        let line = Arc::new(Mutex::new(line));
-        match self.write_queues().open.lock().entry(key.clone()) {
-            Entry::Occupied(_) => return false,
-            Entry::Vacant(entry) => entry.insert(line.clone()),
+            let (change, output) = rule(queue.head.as_ref(), store.now());
+            queue.stage(change, durability, deadline, sender);
+            output
+        } else {
+            let (change, output) = rule(known.cell.as_ref(), store.now());
+            let mut queue = WriteQueue {
+                head: known.cell.clone(),
+                next: GroupCommit::default(),
+                closed: false,
+            };
+            queue.stage(change, durability, deadline, sender);
+            if !open(store, key, queue, &known, attempt) {
+                continue;
+            }
+            output
         };
-        // A task of its own, so that a caller who is dropped takes no one else's write with it.
-        let driver = Driver { store: self.clone(), key: key.clone(), line };
-        tokio::spawn(driver.run(known.clone(), attempt));
-        true
+        let Ok(Ok(verdict)) = timeout_at(deadline, verdict).await else {
+            return Err(Error::new(ErrorKind::Unconfirmed, "a write was not confirmed in time"));
+        };
+        match verdict? {
+            Verdict::Committed(after) => return Ok((output, after)),
+            Verdict::Again(current) => (known, attempt) = (current, Attempt::Again),
+        }
     }
+    Err(Error::unavailable("the time ran out while others were changing the same key"))
+}
+
+/// Starts `queue`, unless another caller has just opened one for `key`.
+fn open(store: &Store, key: &Key, queue: WriteQueue, known: &Snapshot, attempt: Attempt) -> bool {
+    let queue = Arc::new(Mutex::new(queue));
+    match store.0.write_queues.open.lock().entry(key.clone()) {
+        Entry::Occupied(_) => return false,
+        Entry::Vacant(entry) => entry.insert(queue.clone()),
+    };
+    // A task of its own, so that a caller who is dropped takes no one else's write with it.
+    let driver = Driver { store: store.clone(), key: key.clone(), queue };
+    tokio::spawn(driver.run(known.clone(), attempt));
+    true
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -173,11 +173,11 @@ impl WriteQueue {
     }
 }
 
-/// Commits a line's rounds one after the other.
+/// Commits a queue's groups one after the other.
 struct Driver {
     store: Store,
     key: Key,
-    line: Arc<Mutex<WriteQueue>>,
+    queue: Arc<Mutex<WriteQueue>>,
 }
 
 impl Driver {
@@ -186,39 +186,42 @@ impl Driver {
             // The callers who lost with this one are waking up. One win should serve them all.
             tokio::task::yield_now().await;
         }
-        let turns = &self.store.write_queues().turns;
+        let fairness = &self.store.0.write_queues.fairness;
         for count in 1_u32.. {
-            if let Some(until) = turns.pause(&self.key, Instant::now()) {
+            if let Some(until) = fairness.pause(&self.key, Instant::now()) {
                 sleep_until(until).await;
             }
-            let (round, head) = {
-                let mut line = self.line.lock();
-                (mem::take(&mut line.next), line.head.clone())
+            let (group, head) = {
+                let mut queue = self.queue.lock();
+                (mem::take(&mut queue.next), queue.head.clone())
             };
-            let began = (count % ROUNDS_PER_TURN == 0).then(Instant::now);
-            let verdict = self
-                .store
-                .commit(
-                    &self.key,
-                    &stored,
-                    round.durability.map(|durability| (head, durability)),
-                    round.deadline.unwrap_or_else(Instant::now),
-                )
-                .await;
+            let began = (count % COMMITS_BEFORE_PAUSE == 0).then(Instant::now);
+            let deadline = group.deadline.unwrap_or_else(Instant::now);
+            let write = group.durability.map(|durability| (head, durability));
+            let verdict = self.store.commit(&self.key, &stored, write, deadline).await;
 
             let Ok(Verdict::Committed(after)) = &verdict else {
-                // The next round was built on this one, so it falls with it.
-                let next = self.close(&mut self.line.lock());
-                next.tell(verdict.clone().map_err(|error| Error::unavailable(error.to_string())));
-                return round.tell(verdict);
+                // One caller's time may have run out. Those whose changes were not sent try again.
+                let unsent = match &verdict {
+                    Err(_) if Instant::now() >= deadline => Ok(Verdict::Again(stored)),
+                    Err(error) => {
+                        Err(Error::unavailable(error.to_string()).caused_by(error.clone()))
+                    }
+                    conflict => conflict.clone(),
+                };
+                // The next group was built on this one, so it falls with it.
+                self.close(&mut self.queue.lock()).answer(unsent.clone());
+                let is_unsent =
+                    verdict.as_ref().is_err_and(|error| error.kind() == ErrorKind::Unavailable);
+                return group.answer(if is_unsent { unsent } else { verdict });
             };
             stored = after.clone();
-            turns.won(&self.key, Instant::now());
+            fairness.won(&self.key, Instant::now());
             let finished = {
-                let mut line = self.line.lock();
-                line.next.callers.is_empty() && self.close(&mut line).callers.is_empty()
+                let mut queue = self.queue.lock();
+                queue.next.callers.is_empty() && self.close(&mut queue).callers.is_empty()
             };
-            round.tell(verdict);
+            group.answer(verdict);
             if finished {
                 return;
             }
@@ -228,24 +231,24 @@ impl Driver {
         }
     }
 
-    /// Takes the line out of the map, and gives the callers who were still waiting in it.
-    fn close(&self, line: &mut WriteQueue) -> GroupCommit {
-        if !mem::replace(&mut line.closed, true) {
-            self.store.write_queues().open.lock().remove(&self.key);
+    /// Takes the queue out of the map, and gives the callers who were still waiting in it.
+    fn close(&self, queue: &mut WriteQueue) -> GroupCommit {
+        if !mem::replace(&mut queue.closed, true) {
+            self.store.0.write_queues.open.lock().remove(&self.key);
         }
-        mem::take(&mut line.next)
+        mem::take(&mut queue.next)
     }
 }
 
 impl Drop for Driver {
     /// A runtime that shuts down drops its tasks, but the store may live on in another.
     fn drop(&mut self) {
-        self.close(&mut self.line.lock());
+        self.close(&mut self.queue.lock());
     }
 }
 
 impl GroupCommit {
-    fn tell(self, verdict: Result<Verdict>) {
+    fn answer(self, verdict: Result<Verdict>) {
         let count = self.callers.len();
         for (caller, verdict) in self.callers.into_iter().zip(std::iter::repeat_n(verdict, count)) {
             // The caller may have been dropped.

@@ -14,4 +14,5 @@ mod support;
 mod clock;
 #[path = "../suite/store/faults/mod.rs"]
 mod faults;
+mod network;
 mod sizing;

@@ -1,159 +1,201 @@
 //! Sends each operation to its master, and tries again where that cannot make it run twice.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    sync::Arc,
+    time::Duration,
+};
 
 use bytes::Bytes;
 use futures_util::future::{BoxFuture, try_join_all};
-use tokio::{
-    sync::Notify,
-    time::{Instant, sleep, sleep_until, timeout, timeout_at},
-};
+use tokio::time::{Instant, sleep_until, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    batch::{Op, Outcome},
     command::{Command, Reply},
-    config::{Settings, Target},
+    config::Settings,
+    deployment::History,
     fault::Fault,
-    node::{Node, Schedule},
+    node::Node,
+    operation::{Attempt, Operation, Outcome},
     report::{self, Report},
-    router::Router,
-    topology::{Discovery, PATIENCE},
+    scripts::PROBE,
+    start_up,
+    topology::Tracker,
 };
 use crate::{
     Error, ErrorKind, Key, Result,
-    clock::{Clock, Timestamp},
+    clock::Timestamp,
+    key::Prefix,
     store::{
         backend::{Backend, Native},
         cell::Write,
     },
 };
 
-/// How long start-up waits for each server that it asks for the topology.
-const START_UP_PATIENCE: Duration = Duration::from_secs(3);
-/// The shortest pause between look-ups of the topology, however many operations fail.
-const LOOK_UP_PAUSE: Duration = Duration::from_millis(100);
 /// Attempts after these first few are spaced out.
 const QUICK_ATTEMPTS: u32 = 3;
 const RETRY_PAUSE: Duration = Duration::from_millis(10);
 
 pub(crate) struct Redis {
-    pub(super) shared: Arc<Shared>,
-    schedule: Schedule,
+    pub(super) tracker: Arc<Tracker>,
     pub(super) timeout: Duration,
-    _watcher: AbortOnDropHandle<()>,
-}
-
-pub(super) struct Shared {
-    pub(super) router: Router,
-    clock: Clock,
-    /// Raised by a fault or a redirect, to have the topology looked up sooner.
-    doubt: Notify,
+    _tracking: AbortOnDropHandle<()>,
 }
 
 impl Redis {
-    pub(in crate::store) async fn connect(url: &str, settings: &Settings) -> Result<Self> {
-        let (target, limits) = (Target::parse(url, settings)?, settings.limits);
-        let router = Router::new(target.access.clone());
-        let mut discovery = Discovery::new(target);
-        let schedule = discovery.schedule();
-
-        let layout = discovery.layout(limits.timeout.max(START_UP_PATIENCE)).await?;
-        router.install(
-            layout,
-            Schedule { first_check: schedule.interval, handover: Duration::ZERO, ..schedule },
-        );
-        // An instance may start while a shard is down, as it would keep running.
-        let masters = router.masters();
-        let checks =
-            futures_util::future::join_all(masters.iter().map(|master| master.check())).await;
-        checks.into_iter().reduce(Result::or).transpose()?;
-
-        let shared = Arc::new(Shared { router, clock: Clock::new(), doubt: Notify::new() });
-        shared.keep_time();
-        let watcher = AbortOnDropHandle::new(tokio::spawn(watch(shared.clone(), discovery)));
-        Ok(Self { shared, schedule, timeout: limits.timeout, _watcher: watcher })
+    /// `probe_prefix` is for the keys that it writes to try the servers.
+    pub(in crate::store) async fn connect(
+        url: &str,
+        settings: &Settings,
+        probe_prefix: Prefix,
+    ) -> Result<Self> {
+        let (tracker, discovery) = start_up::connect(url, settings, probe_prefix).await?;
+        let _tracking = AbortOnDropHandle::new(tokio::spawn(tracker.clone().run(discovery)));
+        Ok(Self { tracker, timeout: settings.limits.timeout, _tracking })
     }
 
-    pub(in crate::store) async fn health(&self) -> Result<()> {
-        let deadline = Instant::now() + self.timeout;
-        let ping = async |master: Arc<Node>| {
-            let pong = master.submit(Op::Command(Command::new("PING")), false, deadline).await;
-            pong.map_err(|fault| fault.into_error(master.address()))
+    /// Does on every master what a login does: a read, and a write that its replicas confirm.
+    pub(in crate::store) async fn health(&self, deadline: Instant) -> Result<()> {
+        let router = &self.tracker.router;
+        router.check_coverage()?;
+        let check = async |master: Arc<Node>| {
+            let key = master.state.probe_key.lock().clone();
+            let Some(key) = key.filter(|_| router.deployment.probes.is_available()) else {
+                let ping = Operation::Command(Command::new("PING").critical());
+                let pong = master.submit(ping, Attempt::First, deadline).await;
+                return pong.map(drop).map_err(|fault| fault.into_error(master.address()));
+            };
+            let write = self.command(&key, Command::script(&PROBE, [&key]).critical(), deadline);
+            tokio::try_join!(self.get(&key, deadline), write).map(drop)
         };
-        try_join_all(self.shared.router.masters().into_iter().map(ping)).await.map(drop)
+        try_join_all(router.masters().into_iter().map(check)).await.map(drop)
+    }
+
+    pub(in crate::store) fn history(&self) -> &Arc<History> {
+        &self.tracker.router.deployment.history
     }
 
     pub(in crate::store) fn shard_of(&self, key: &Key) -> Option<u64> {
-        let master = self.shared.router.master_of(key).ok()?;
-        let address = master.address();
-        Some(xxhash_rust::xxh3::xxh3_64_with_seed(address.host.as_bytes(), address.port.into()))
+        let master = self.tracker.router.master_of(key).ok()?;
+        Some(BuildHasherDefault::<DefaultHasher>::new().hash_one(master.address()))
+    }
+
+    /// Gives the key's value, which is empty if there is none.
+    pub(in crate::store) async fn get(&self, key: &Key, deadline: Instant) -> Result<Bytes> {
+        let reply = self.run(key, deadline, || Operation::Read(key.clone())).await?;
+        Ok(reply.into_bytes().unwrap_or_default())
+    }
+
+    /// The same, but only the first `length` bytes.
+    pub(in crate::store) async fn get_head(
+        &self,
+        key: &Key,
+        length: usize,
+        deadline: Instant,
+    ) -> Result<Bytes> {
+        let reply = self.run(key, deadline, || Operation::ReadHead(key.clone(), length)).await?;
+        Ok(reply.into_bytes().unwrap_or_default())
+    }
+
+    /// Gives the key's value if it is not the expected one.
+    pub(in crate::store) async fn apply(
+        &self,
+        write: &Write,
+        deadline: Instant,
+    ) -> Result<Option<Bytes>> {
+        // A batch lets no other reply through than a value, or the 1 that stands for success.
+        Ok(self.run(&write.key, deadline, || Operation::write(write)).await?.into_bytes())
+    }
+
+    pub(in crate::store) async fn command(
+        &self,
+        key: &Key,
+        command: Command,
+        deadline: Instant,
+    ) -> Result<Reply> {
+        self.run(key, deadline, || Operation::Command(command.clone())).await
     }
 
     /// Runs the operation on the master of `key`.
-    pub(in crate::store) async fn run(
+    async fn run(
         &self,
         key: &Key,
         deadline: Instant,
-        op: impl Fn() -> Op,
+        operation: impl Fn() -> Operation,
     ) -> Result<Reply> {
         let now = Instant::now();
-        let node = self.shared.router.master_of(key)?;
-        let first = op();
-        let report = Report::start(&first, node.address(), now);
-        let fault = if now < node.settled_at {
-            Fault::TryAgain
-        } else {
-            // The batch keeps the time, so that the usual path needs no timer of its own.
-            match node.submit(first, false, deadline).await {
+        let node = self.tracker.router.master_of(key)?;
+        let (report, sent) = {
+            let first = operation();
+            let report = Report::start(&first, node.address(), now);
+            (
+                report,
+                (now >= node.usable_from).then(|| node.submit(first, Attempt::First, deadline)),
+            )
+        };
+        let fault = match sent {
+            Some(outcome) => match outcome.await {
                 Ok(reply) => return Ok(reply),
                 Err(fault) => fault,
-            }
+            },
+            None => Fault::TryAgain,
         };
-        let op = op();
-        let send = |node: &Node, asking| node.submit(op.clone(), asking, deadline);
-        let recovered = Box::pin(self.recover(key, &op, node, fault, deadline, send)).await;
-        recovered.inspect_err(|error| report.failed(error))
+        // Boxed, so that the usual path's future stays small.
+        let retry = Box::pin(async {
+            let operation = operation();
+            let send = |node: &Node, attempt| node.submit(operation.clone(), attempt, deadline);
+            self.retry(key, &operation, node, fault, deadline, send).await
+        });
+        retry.await.inspect_err(|error| report.failed(error))
     }
 
-    /// Goes on after `fault` on `node`. `send` makes one more attempt, with or without `ASKING`.
-    pub(super) async fn recover<F: Future<Output = Outcome>>(
+    /// Goes on after `fault` on `node`. `send` makes one more attempt.
+    pub(super) async fn retry<F: Future<Output = Outcome>>(
         &self,
         key: &Key,
-        op: &Op,
+        operation: &Operation,
         mut node: Arc<Node>,
         mut fault: Fault,
         deadline: Instant,
-        send: impl Fn(&Node, bool) -> F,
+        send: impl Fn(&Node, Attempt) -> F,
     ) -> Result<Reply> {
+        let router = &self.tracker.router;
         // Whether an attempt so far may have changed something.
         let mut in_doubt = false;
-        for attempt in 1.. {
+        for count in 1.. {
             report::attempt_failed(&fault);
-            self.shared.doubt.notify_one();
-            in_doubt |= fault.may_have_run() && !op.only_reads();
-            let asking = matches!(fault, Fault::Redirected { asking: true, .. });
-            let next = match &fault {
-                Fault::Redirected { to, .. } => {
-                    Some(self.shared.router.node_at(to.clone(), self.schedule))
+            in_doubt |= fault.may_have_run() && !operation.only_reads();
+            if matches!(fault, Fault::Overloaded | Fault::ShutDown) {
+                break;
+            }
+            self.tracker.look_up_soon();
+            let has_moved =
+                || router.master_of(key).is_ok_and(|master| !Arc::ptr_eq(&master, &node));
+            let named = match &fault {
+                Fault::Moved(to) | Fault::Ask(to) => {
+                    Some(router.node_at(to.clone(), Duration::ZERO))
                 }
-                Fault::TryAgain | Fault::Demoted => None,
+                Fault::TryAgain | Fault::NoScript | Fault::Demoted => None,
                 // A cell's write is conditional on its revision, so it cannot apply twice.
-                Fault::Broken if !matches!(op, Op::Command(_)) => None,
+                Fault::Broken if !matches!(operation, Operation::Command(_)) => None,
+                Fault::Unreachable(_) if has_moved() => None,
                 _ => break,
             };
-            if attempt > QUICK_ATTEMPTS {
+            if count > QUICK_ATTEMPTS {
                 sleep_until(deadline.min(Instant::now() + RETRY_PAUSE)).await;
             }
-            let Some(next) = next.or_else(|| self.shared.router.master_of(key).ok()) else { break };
+            let Some(next) = named.or_else(|| router.master_of(key).ok()) else { break };
             node = next;
-            if Instant::now() < node.settled_at {
-                sleep_until(deadline.min(node.settled_at)).await;
+            if Instant::now() < node.usable_from {
+                sleep_until(deadline.min(node.usable_from)).await;
             }
             if Instant::now() >= deadline {
                 break;
             }
-            fault = match timeout_at(deadline, send(&node, asking)).await {
+            let attempt =
+                if matches!(fault, Fault::Ask(_)) { Attempt::Asking } else { Attempt::Again };
+            fault = match timeout_at(deadline, send(&node, attempt)).await {
                 // The conflict may be with a write that built on this one's first attempt.
                 Ok(Ok(Reply::Bytes(_))) if in_doubt => {
                     fault = Fault::Broken;
@@ -164,68 +206,29 @@ impl Redis {
                 Err(_) => Fault::Silent,
             };
         }
-        let error = fault.into_error(node.address());
-        Err(if in_doubt {
-            Error::new(ErrorKind::Unconfirmed, format!("{error}; the write may have been applied"))
-        } else {
-            error
-        })
+        if !in_doubt {
+            return Err(fault.into_error(node.address()));
+        }
+        let message =
+            format!("{}; the write may have been applied", fault.describe(node.address()));
+        Err(Error::new(ErrorKind::Unconfirmed, message).caused_by(fault))
     }
 }
 
 impl Backend for Redis {
     fn now(&self) -> Timestamp {
-        self.shared.clock.now()
+        self.tracker.clock.now()
     }
 
     fn read<'a>(&'a self, key: &'a Key, deadline: Instant) -> BoxFuture<'a, Result<Bytes>> {
-        Box::pin(async move {
-            match self.run(key, deadline, || Op::Read(key.clone())).await? {
-                Reply::Bytes(value) => Ok(value),
-                _ => Ok(Bytes::new()),
-            }
-        })
+        Box::pin(self.get(key, deadline))
     }
 
     fn write(&self, write: Write, deadline: Instant) -> BoxFuture<'_, Result<Option<Bytes>>> {
-        Box::pin(async move {
-            match self.run(&write.key, deadline, || Op::Write(write.clone())).await? {
-                Reply::Bytes(current) => Ok(Some(current)),
-                Reply::Integer(1) => Ok(None),
-                _ => Err(Error::new(
-                    ErrorKind::Unconfirmed,
-                    "Redis gave an unexpected reply to a write",
-                )),
-            }
-        })
+        Box::pin(async move { self.apply(&write, deadline).await })
     }
 
     fn native(&self) -> Native<'_> {
         Native::Redis(self)
-    }
-}
-
-impl Shared {
-    fn keep_time(&self) {
-        if let Some(node) = self.router.timekeeper() {
-            self.clock.follow(&node.state.clock);
-        }
-    }
-}
-
-/// Keeps the router and the clock up to date for as long as the store lives.
-async fn watch(shared: Arc<Shared>, mut discovery: Discovery) {
-    let mut failing = false;
-    loop {
-        sleep(LOOK_UP_PAUSE).await;
-        let _ = timeout(discovery.interval() - LOOK_UP_PAUSE, shared.doubt.notified()).await;
-        // A look-up that failed gets more time, in case the connection is slow rather than dead.
-        let layout = discovery.layout(if failing { PATIENCE * 3 } else { PATIENCE }).await;
-        match &layout {
-            Err(error) if !failing => tracing::warn!(%error, "cannot look up the Redis topology"),
-            _ => {}
-        }
-        failing = layout.map(|layout| shared.router.install(layout, discovery.schedule())).is_err();
-        shared.keep_time();
     }
 }

@@ -1,12 +1,13 @@
-//! Commands, scripts and replies, free of fred's types.
+//! Commands, scripts and replies.
 
 use std::sync::OnceLock;
 
 use bytes::Bytes;
 
+use super::connection::sha1_hash;
 use crate::Key;
 
-/// A Lua script. It is sent whole only to a server that does not know it yet.
+/// A Lua script. It is sent whole the first time on each connection.
 pub(crate) struct Script {
     pub(super) source: &'static str,
     sha: OnceLock<String>,
@@ -18,7 +19,7 @@ impl Script {
     }
 
     pub(super) fn sha(&'static self) -> &'static str {
-        self.sha.get_or_init(|| fred::util::sha1_hash(self.source))
+        self.sha.get_or_init(|| sha1_hash(self.source))
     }
 }
 
@@ -34,24 +35,45 @@ pub(crate) struct Command {
 pub(super) enum Verb {
     Plain(&'static str),
     Script(&'static Script),
+    /// A script that the server has been sent.
+    KnownScript(&'static Script),
 }
 
 impl Command {
     pub(crate) fn new(name: &'static str) -> Self {
-        Self { verb: Verb::Plain(name), args: Vec::new(), is_critical: false, is_timed: false }
+        Self::of(Verb::Plain(name), Vec::new())
     }
 
-    /// On Cluster, `keys` must share a hash slot.
+    /// `keys` must share a hash slot.
     pub(crate) fn script<'a>(
         script: &'static Script,
         keys: impl IntoIterator<Item = &'a Key, IntoIter: ExactSizeIterator>,
     ) -> Self {
         let keys = keys.into_iter();
-        let args = Vec::with_capacity(4 * keys.len() + 4);
-        let command =
-            Self { verb: Verb::Script(script), args, is_critical: false, is_timed: false };
-        let command = command.number(keys.len() as u64);
-        keys.fold(command, |command, key| command.arg(key.bytes().clone()))
+        Self::script_of(script, keys.len(), keys)
+    }
+
+    pub(super) fn script_of<'a>(
+        script: &'static Script,
+        count: usize,
+        keys: impl Iterator<Item = &'a Key>,
+    ) -> Self {
+        let mut args = Vec::with_capacity(5 * count + 4);
+        args.push(number(count as u64));
+        args.extend(keys.map(|key| key.bytes().clone()));
+        Self::of(Verb::Script(script), args)
+    }
+
+    pub(super) fn hello() -> Self {
+        Self::new("HELLO").number(2)
+    }
+
+    pub(super) fn info(section: &'static str) -> Self {
+        Self::new("INFO").arg(section)
+    }
+
+    fn of(verb: Verb, args: Vec<Bytes>) -> Self {
+        Self { verb, args, is_critical: false, is_timed: false }
     }
 
     /// Has the reply held back until the master's replicas have the write.
@@ -61,7 +83,6 @@ impl Command {
 
     /// Has two last arguments added when it is sent: the time and the call's deadline, both in
     /// milliseconds on the clock of the server that gets it.
-    #[allow(dead_code)]
     pub(crate) fn timed(self) -> Self {
         Self { is_timed: true, ..self }
     }
@@ -71,8 +92,16 @@ impl Command {
         self
     }
 
-    pub(crate) fn number(self, number: u64) -> Self {
-        self.arg(number.to_string())
+    pub(crate) fn number(self, value: u64) -> Self {
+        self.arg(number(value))
+    }
+}
+
+/// A number as an argument. A single digit takes no allocation.
+pub(super) fn number(value: u64) -> Bytes {
+    match value as usize {
+        digit if value < 10 => Bytes::from_static(&b"0123456789"[digit..=digit]),
+        _ => value.to_string().into_bytes().into_boxed_slice().into(),
     }
 }
 
@@ -100,6 +129,21 @@ impl Reply {
         match self {
             Self::Bytes(bytes) => str::from_utf8(bytes).ok(),
             _ => None,
+        }
+    }
+
+    pub(super) fn into_bytes(self) -> Option<Bytes> {
+        match self {
+            Self::Bytes(bytes) => Some(bytes),
+            _ => None,
+        }
+    }
+
+    /// The bytes of the strings in it.
+    pub(super) fn size(&self) -> usize {
+        match self {
+            Self::Bytes(bytes) => bytes.len(),
+            other => other.items().iter().map(Self::size).sum(),
         }
     }
 

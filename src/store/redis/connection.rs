@@ -1,78 +1,91 @@
-//! One connection, used until its first fault.
+//! One connection, used until its first fault. This is the only file that names fred.
 
-use std::time::Duration;
+use std::{future::ready, sync::Arc, time::Duration};
 
+use bytes::Bytes;
+pub(super) use fred::util::{redis_keyslot as hash_slot, sha1_hash};
 use fred::{
     clients::Client,
-    error::ErrorKind as FredKind,
+    error::{Error as FredError, ErrorKind as FredKind},
     interfaces::{ClientLike, KeysInterface},
     types::{
         ClusterHash, CustomCommand, Resp3Frame, Value,
         config::{Config, ConnectionConfig, ServerConfig, TcpConfig},
     },
 };
-use futures_util::{FutureExt, future::join};
+use futures_util::{FutureExt, future::BoxFuture};
+use parking_lot::Mutex;
 use tokio::{
     task::AbortHandle,
-    time::{Instant, timeout},
+    time::{Instant, sleep},
 };
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    address::Address,
     command::{Command, Reply, Verb},
-    config::{Access, Address},
-    fault::Fault,
-    handshake,
+    config::ConnectOptions,
+    credentials::Credentials,
+    fault::{Fault, without_arguments},
+    handshake::{self, ConnectError},
 };
-use crate::{Key, Result, store::observe::count};
-
-/// Connecting takes several round trips, so it gets at least this long.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+use crate::{Key, store::observe::count};
 
 pub(super) struct Connection {
     pub(super) address: Address,
+    /// How long `HELLO` took.
+    pub(super) round_trip: Duration,
+    credentials: Mutex<Option<Arc<Credentials>>>,
     client: Client,
-    router: AbortHandle,
+    /// fred's task that reads and writes the socket.
+    io: AbortHandle,
     closed: CancellationToken,
 }
 
+/// The reply to a command that is already in line to be written, or `None` if the connection broke.
+/// So commands go out in the order in which they were sent, whenever their replies are awaited.
+#[must_use]
+pub(super) struct Pending(BoxFuture<'static, Option<Reply>>);
+
+impl Pending {
+    /// fred queues a command when its future is first polled.
+    fn start(reply: impl Future<Output = Option<Reply>> + Send + 'static) -> Self {
+        let mut reply = reply.boxed();
+        Self(reply.as_mut().now_or_never().map_or(reply, |reply| ready(reply).boxed()))
+    }
+}
+
 impl Connection {
-    pub(super) async fn open(address: Address, access: &Access) -> Result<Self> {
-        let limit = access.limits.timeout.max(CONNECT_TIMEOUT);
-        let server = ServerConfig::new_centralized(&address.host, address.port);
-        let config = Config { server, ..access.config.clone() };
-        let connection = ConnectionConfig {
-            max_command_attempts: 1,
-            max_redirections: 0,
-            disable_cluster_health_check: true,
-            tcp: TcpConfig { nodelay: Some(true), ..TcpConfig::default() },
-            ..ConnectionConfig::default()
-        };
-        // With no reconnect policy, fred's router task ends with the connection.
-        let client = Client::new(config, None, Some(connection), None);
-        let mut router = client.connect();
-        let connection = Self {
+    /// It waits for ever for a server that does not answer.
+    pub(super) async fn open(
+        address: Address,
+        options: &ConnectOptions,
+        credentials: Option<Arc<Credentials>>,
+    ) -> Result<Self, ConnectError> {
+        let client = client(&address, options, credentials.as_deref());
+        let mut io = client.connect();
+        let mut connection = Self {
             address,
+            round_trip: Duration::ZERO,
+            credentials: Mutex::new(credentials),
             client,
-            router: router.abort_handle(),
+            io: io.abort_handle(),
             closed: CancellationToken::new(),
         };
-
-        let handshake = async {
+        // fred sends commands of its own first, so the second `HELLO` is the one to time.
+        for _ in 0..2 {
+            let sent = Instant::now();
             tokio::select! {
                 biased;
-                ended = &mut router => Err(handshake::failure(&connection.address, ended.ok().and_then(Result::err))),
-                hello = connection.call(Command::new("HELLO").number(2)) => handshake::check(&connection.address, hello, access.mode),
+                ended = &mut io => return Err(explain(ended.ok().and_then(Result::err))),
+                hello = connection.call(Command::hello()) => handshake::check(hello, options.mode)?,
             }
-        };
-        timeout(limit, handshake)
-            .await
-            .unwrap_or_else(|_| Err(Fault::Silent.into_error(&connection.address)))?;
-
+            connection.round_trip = sent.elapsed();
+        }
         count!("cloakroom_redis_connections_total");
-        // Once the router is gone, fred would leave commands waiting for ever.
+        // Once its task is gone, fred would leave commands waiting for ever.
         let closed = connection.closed.clone().drop_guard();
-        tokio::spawn(router.map(|_| drop(closed)));
+        tokio::spawn(io.map(|_| drop(closed)));
         Ok(connection)
     }
 
@@ -80,109 +93,139 @@ impl Connection {
         self.closed.is_cancelled()
     }
 
-    /// Drops the connection, with whatever fred has not sent yet.
+    pub(super) async fn closed(&self) {
+        self.closed.cancelled().await;
+    }
+
+    /// Drops the connection, with whatever has not been written yet.
     pub(super) fn close(&self) {
-        self.router.abort();
+        self.io.abort();
         self.closed.cancel();
     }
 
-    /// Runs `work` on this connection until `deadline`, and closes the connection if it stays silent.
-    pub(super) async fn guard<T>(
+    /// Runs `work` on this connection, and closes the connection if that takes longer than `limit`
+    /// and the time on the wire.
+    pub(super) async fn within<T>(
         &self,
-        deadline: Instant,
-        work: impl Future<Output = T>,
+        limit: Duration,
+        work: impl Future<Output = Result<T, Fault>>,
     ) -> Result<T, Fault> {
         tokio::select! {
             biased;
-            output = work => Ok(output),
-            () = self.closed.cancelled() => Err(Fault::Broken),
-            () = tokio::time::sleep_until(deadline) => {
+            output = work => output,
+            () = self.closed() => Err(Fault::Broken),
+            () = sleep(limit + 2 * self.round_trip) => {
                 self.close();
                 Err(Fault::Silent)
             }
         }
     }
 
-    /// Sends `command`. Like the other calls, it waits for ever unless it is [guarded](Self::guard).
-    pub(super) async fn call(&self, command: Command) -> Result<Reply, Fault> {
-        let (name, first) = match command.verb {
-            Verb::Plain(name) => (name, None),
-            Verb::Script(script) => ("EVALSHA", Some(script.sha())),
-        };
-        let mut frame = self.send(name, first, &command).await?;
-        if let (Verb::Script(script), Resp3Frame::SimpleError { data, .. }) = (command.verb, &frame)
-            && data.starts_with("NOSCRIPT")
-        {
-            frame = self.send("EVAL", Some(script.source), &command).await?;
-        }
-        self.accept(frame)
-    }
-
-    /// Sends `command` right behind `ASKING`, which holds for one command only. The connection must
-    /// belong to one task, so that nothing comes between the two.
-    pub(super) async fn ask(&self, command: Command) -> Result<Reply, Fault> {
+    pub(super) fn send(&self, command: Command) -> Pending {
         let (name, first) = match command.verb {
             Verb::Plain(name) => (name, None),
             Verb::Script(script) => ("EVAL", Some(script.source)),
+            Verb::KnownScript(script) => ("EVALSHA", Some(script.sha())),
         };
-        let (_, frame) =
-            join(self.call(Command::new("ASKING")), self.send(name, first, &command)).await;
-        self.accept(frame?)
+        let args =
+            first.map(Bytes::from).into_iter().chain(command.args).map(Value::Bytes).collect();
+        let (client, name) =
+            (self.client.clone(), CustomCommand::new_static(name, ClusterHash::Random, false));
+        Pending::start(
+            async move { client.custom_raw::<Value>(name, args).await.ok().map(convert) },
+        )
     }
 
     /// fred writes each custom command by itself, but joins the `MGET`s of its own in one packet.
-    pub(super) async fn mget(&self, keys: impl Iterator<Item = &Key>) -> Result<Vec<Reply>, Fault> {
+    pub(super) fn send_mget<'a>(&self, keys: impl Iterator<Item = &'a Key>) -> Pending {
         let keys: Vec<fred::types::Key> = keys.map(|key| key.bytes().clone().into()).collect();
-        match self.client.mget(keys).await {
-            Ok(Value::Array(values)) => Ok(values
-                .into_iter()
-                .map(|value| value.into_bytes().map_or(Reply::Nil, Reply::Bytes))
-                .collect()),
-            Ok(_) => Err(Fault::unexpected(&self.address)),
-            Err(error) if matches!(error.kind(), FredKind::IO | FredKind::Canceled) => {
-                Err(self.broken())
+        let client = self.client.clone();
+        let item = |value: Value| value.into_bytes().map_or(Reply::Nil, Reply::Bytes);
+        Pending::start(async move {
+            match client.mget(keys).await {
+                Ok(Value::Array(values)) => {
+                    Some(Reply::Array(values.into_iter().map(item).collect()))
+                }
+                Ok(_) => Some(Reply::Nil),
+                Err(error) if matches!(error.kind(), FredKind::IO | FredKind::Canceled) => None,
+                Err(error) => Some(Reply::Error(error.details().to_owned())),
             }
-            Err(error) => Err(self.refusal(error.details())),
+        })
+    }
+
+    /// It may wait for ever, unless it runs [`within`](Self::within) a limit.
+    pub(super) async fn receive(&self, pending: Pending) -> Result<Reply, Fault> {
+        match pending.0.await {
+            Some(Reply::Error(message)) => Err(Fault::from_reply(&message, &self.address)),
+            Some(reply) => Ok(reply),
+            None => {
+                self.close();
+                Err(Fault::Broken)
+            }
         }
     }
 
-    async fn send(
-        &self,
-        name: &'static str,
-        first: Option<&'static str>,
-        command: &Command,
-    ) -> Result<Resp3Frame, Fault> {
-        let first = first.map(bytes::Bytes::from);
-        let args =
-            first.into_iter().chain(command.args.iter().cloned()).map(Value::Bytes).collect();
-        let name = CustomCommand::new_static(name, ClusterHash::Random, false);
-        self.client.custom_raw::<Value>(name, args).await.map_err(|_| self.broken())
+    /// Sends `command` now, and gives the wait for its reply.
+    pub(super) fn call(&self, command: Command) -> impl Future<Output = Result<Reply, Fault>> {
+        self.receive(self.send(command))
     }
 
-    fn accept(&self, frame: Resp3Frame) -> Result<Reply, Fault> {
-        match convert(frame) {
-            Reply::Error(message) => Err(self.refusal(&message)),
-            reply => Ok(reply),
+    /// Signs in again if the credentials have changed. Some services close a connection whose
+    /// token has expired.
+    pub(super) async fn renew(&self, credentials: &Arc<Credentials>) -> Result<(), Fault> {
+        if self.credentials.lock().replace(credentials.clone()).as_ref() == Some(credentials) {
+            return Ok(());
         }
-    }
-
-    pub(super) fn refusal(&self, message: &str) -> Fault {
-        let fault = Fault::from_reply(message, &self.address);
-        if matches!(fault, Fault::Demoted) {
-            self.close();
-        }
-        fault
-    }
-
-    fn broken(&self) -> Fault {
-        self.close();
-        Fault::Broken
+        let args = credentials.username.iter().chain([&*credentials.password]).cloned();
+        self.call(args.fold(Command::new("AUTH"), Command::arg)).await.map(drop)
     }
 }
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        self.router.abort();
+        self.io.abort();
+    }
+}
+
+fn client(
+    address: &Address,
+    options: &ConnectOptions,
+    credentials: Option<&Credentials>,
+) -> Client {
+    let config = Config {
+        server: match address {
+            Address::Tcp { host, port } => ServerConfig::new_centralized(host, *port),
+            #[cfg(unix)]
+            Address::Unix(path) => ServerConfig::new_unix_socket(path),
+            #[cfg(not(unix))]
+            Address::Unix(path) => ServerConfig::new_centralized(path, 0),
+        },
+        username: credentials.and_then(|credentials| credentials.username.clone()),
+        password: credentials.map(|credentials| credentials.password.to_string()),
+        database: options.database,
+        #[cfg(feature = "tls")]
+        tls: options.tls.clone().map(Into::into),
+        ..Config::default()
+    };
+    let connection = ConnectionConfig {
+        max_command_attempts: 1,
+        max_redirections: 0,
+        disable_cluster_health_check: true,
+        tcp: TcpConfig { nodelay: Some(true), ..TcpConfig::default() },
+        ..ConnectionConfig::default()
+    };
+    // With no reconnect policy, fred's task ends with the connection.
+    Client::new(config, None, Some(connection), None)
+}
+
+/// fred's error is not kept as the cause, since it may quote the password.
+fn explain(cause: Option<FredError>) -> ConnectError {
+    match cause {
+        Some(cause) if *cause.kind() == FredKind::Auth => {
+            ConnectError::Password(without_arguments(cause.details()).to_owned())
+        }
+        Some(cause) => ConnectError::from_details(cause.details()),
+        None => Fault::Broken.into(),
     }
 }
 

@@ -7,70 +7,115 @@ use futures_util::{
     future::{BoxFuture, Shared},
 };
 use parking_lot::Mutex;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout};
 
 use super::{
-    command::{Command, Reply},
-    config::{Access, Address},
-    connection::Connection,
-    fault::Fault,
+    address::Address, config::ConnectOptions, connection::Connection, fault::Fault,
+    handshake::ConnectError, node::NodeState,
 };
-use crate::Error;
 
 /// How long a failed attempt answers for further callers, so that load cannot become a storm.
-const REDIAL_AFTER: Duration = Duration::from_millis(50);
+const RETRY_AFTER: Duration = Duration::from_millis(50);
+/// Connecting may take this long in any case.
+const SHORTEST_LIMIT: Duration = Duration::from_secs(2);
+/// With TLS and a database, it takes nine round trips.
+const ROUND_TRIPS: u32 = 12;
+/// Assumed until a connection has measured it.
+const LONGEST_ROUND_TRIP: Duration = Duration::from_millis(400);
 
-type Attempt = Shared<BoxFuture<'static, Result<Arc<Connection>, (Error, Instant)>>>;
+type Attempt = Shared<BoxFuture<'static, Result<Arc<Connection>, (ConnectError, Instant)>>>;
 
 pub(super) struct Connector {
     pub(super) address: Address,
-    pub(super) access: Arc<Access>,
-    attempt: Mutex<Option<Attempt>>,
+    options: Arc<ConnectOptions>,
+    /// It examines each new connection before that is used.
+    node: Option<Arc<NodeState>>,
+    state: Mutex<State>,
+}
+
+struct State {
+    attempt: Option<Attempt>,
+    round_trip: Duration,
 }
 
 impl Connector {
-    pub(super) fn new(address: Address, access: Arc<Access>) -> Self {
-        Self { address, access, attempt: Mutex::new(None) }
+    pub(super) fn new(address: Address, options: Arc<ConnectOptions>) -> Self {
+        let state = Mutex::new(State { attempt: None, round_trip: LONGEST_ROUND_TRIP });
+        Self { address, options, node: None, state }
+    }
+
+    pub(super) fn for_node(node: &Arc<NodeState>) -> Self {
+        let connector = Self::new(node.address.clone(), node.deployment.options.clone());
+        Self { node: Some(node.clone()), ..connector }
+    }
+
+    /// The connection, if it is open now.
+    pub(super) fn current(&self) -> Option<Arc<Connection>> {
+        let state = self.state.lock();
+        let connection = state.attempt.as_ref()?.peek()?.as_ref().ok()?;
+        (!connection.is_closed()).then(|| connection.clone())
     }
 
     /// The open connection. Callers who find none share one attempt to connect.
-    pub(super) async fn connection(&self, deadline: Instant) -> Result<Arc<Connection>, Fault> {
+    pub(super) async fn connection(&self) -> Result<Arc<Connection>, Fault> {
         let attempt = {
-            let mut attempt = self.attempt.lock();
-            match attempt.as_ref().map(|attempt| (attempt, attempt.peek())) {
-                Some((_, Some(Ok(connection)))) if !connection.is_closed() => {
-                    return Ok(connection.clone());
+            let State { attempt, round_trip } = &mut *self.state.lock();
+            let is_usable = |attempt: &Attempt| match attempt.peek() {
+                None => true,
+                Some(Ok(connection)) => {
+                    *round_trip = connection.round_trip;
+                    !connection.is_closed()
                 }
-                Some((_, Some(Err((error, at))))) if at.elapsed() < REDIAL_AFTER => {
-                    return Err(Fault::Refused(error.clone()));
-                }
-                Some((running, None)) => running.clone(),
-                _ => attempt.insert(self.dial()).clone(),
-            }
+                Some(Err((_, at))) => at.elapsed() < RETRY_AFTER,
+            };
+            let usable = attempt.take().filter(is_usable);
+            attempt.insert(usable.unwrap_or_else(|| self.connect(*round_trip))).clone()
         };
-        match timeout_at(deadline, attempt).await {
-            Ok(connection) => connection.map_err(|(error, _)| Fault::Refused(error)),
-            Err(_) => Err(Fault::Refused(Fault::Silent.into_error(&self.address))),
-        }
+        attempt.await.map_err(|(error, _)| Fault::Unreachable(error))
     }
 
-    /// Sends one command, with no batching and no retry.
-    pub(super) async fn call(&self, command: Command, deadline: Instant) -> Result<Reply, Fault> {
-        let connection = self.connection(deadline).await?;
-        connection.guard(deadline, connection.call(command)).await?
+    /// The same, for a caller who waits no longer than `limit`. The attempt goes on without it.
+    pub(super) async fn connection_within(
+        &self,
+        limit: Duration,
+    ) -> Result<Arc<Connection>, Fault> {
+        let connection = timeout(limit, self.connection()).await;
+        connection.unwrap_or(Err(Fault::Unreachable(ConnectError::Silent)))
     }
 
-    fn dial(&self) -> Attempt {
-        let (address, access) = (self.address.clone(), self.access.clone());
-        let open = async move {
-            Connection::open(address, &access)
-                .await
-                .map(Arc::new)
-                .map_err(|error| (error, Instant::now()))
+    fn connect(&self, round_trip: Duration) -> Attempt {
+        let (address, options, node) =
+            (self.address.clone(), self.options.clone(), self.node.clone());
+        let limit = options.limits.timeout.max(SHORTEST_LIMIT).max(round_trip * ROUND_TRIPS);
+        let attempt = async move {
+            let open = || open(&address, &options, node.as_deref(), limit);
+            let connection = match open().await {
+                Err(ConnectError::Password(_)) if options.credentials.expire().await => {
+                    open().await
+                }
+                connection => connection,
+            };
+            connection.map_err(|error| (error, Instant::now()))
         };
-        let attempt = open.boxed().shared();
-        // It runs to its end even if every caller gives up first.
+        let attempt = attempt.boxed().shared();
         tokio::spawn(attempt.clone().map(drop));
         attempt
     }
+}
+
+async fn open(
+    address: &Address,
+    options: &ConnectOptions,
+    node: Option<&NodeState>,
+    limit: Duration,
+) -> Result<Arc<Connection>, ConnectError> {
+    let credentials = options.credentials.get().await?;
+    let open = async {
+        let connection = Arc::new(Connection::open(address.clone(), options, credentials).await?);
+        if let Some(node) = node {
+            connection.within(limit, node.admit(&connection)).await?;
+        }
+        Ok(connection)
+    };
+    timeout(limit, open).await.unwrap_or(Err(ConnectError::Silent))
 }

@@ -1,32 +1,45 @@
-//! The Redis back end, and the only place that names fred.
+//! The Redis back end.
 //!
-//! fred serves as a client for single connections. It never reconnects, retries, follows a
-//! redirect or asks Sentinel, because under faults each of those can cross replies, repeat a
-//! write or hang (see `docs/design.md`). One rule stands in for them all: **a connection that
-//! fails or falls silent is thrown away, and the topology is asked again.**
+//! An operation goes from [`client`], which asks the [`router`] for the key's master and retries
+//! where that is safe, into a [`pipeline`] of that [`node`], which batches it and sends it over a
+//! [`connection`]. [`topology`] keeps the router up to date, and [`start_up`] tries the server.
 //!
-//! An operation goes from [`client`], which picks the node and retries where that is safe,
-//! through that [`node`]'s [`pipeline`], into a [`batch`], and out over a [`connection`].
+//! Only `connection` names fred, as a client for single connections. It never reconnects, retries,
+//! follows a redirect or asks Sentinel, because under faults each of those can cross replies,
+//! repeat a write or hang (see `docs/design.md`). One rule stands in for them all: **a connection
+//! that fails or falls silent is thrown away, and the topology is asked again.**
 
-pub(super) mod batch;
+mod address;
 mod blocking;
 mod client;
 pub(super) mod command;
 mod config;
 mod connection;
 mod connector;
+pub(super) mod credentials;
+mod delta;
+mod deployment;
 mod fault;
 mod handshake;
+mod info;
 mod node;
+mod operation;
 mod pipeline;
-mod replication;
 mod report;
 mod router;
 mod scan;
+mod scripts;
+mod start_up;
 #[cfg(feature = "tls")]
 pub(super) mod tls;
 mod topology;
+mod url;
+#[cfg(feature = "tls")]
+mod verifier;
 
-pub(super) use self::blocking::BlockingConnection;
 pub(crate) use self::client::Redis;
-pub(super) use self::config::{Limits, Settings};
+pub(super) use self::{
+    blocking::BlockingConnection,
+    config::{Limits, Settings},
+    deployment::History,
+};

@@ -3,7 +3,7 @@
 use tokio::time::Instant;
 use tracing::{Span, field::Empty};
 
-use super::{batch::Op, config::Address, fault::Fault};
+use super::{address::Address, fault::Fault, operation::Operation};
 use crate::{
     Error, ErrorKind,
     store::observe::{count, time_since},
@@ -26,11 +26,11 @@ enum Class {
 }
 
 impl Report {
-    pub(super) fn start(op: &Op, server: &Address, started: Instant) -> Self {
-        let (class, name) = match op {
-            _ if op.is_critical() => (Class::Critical, "critical"),
-            _ if op.only_reads() => (Class::Read, "read"),
-            Op::Command(_) => (Class::Command, "command"),
+    pub(super) fn start(operation: &Operation, server: &Address, started: Instant) -> Self {
+        let (class, name) = match operation {
+            _ if operation.is_critical() => (Class::Critical, "critical"),
+            _ if operation.only_reads() => (Class::Read, "read"),
+            Operation::Command(_) => (Class::Command, "command"),
             _ => (Class::Write, "write"),
         };
         let span = tracing::debug_span!("redis", op = name, %server, error = Empty);
@@ -62,11 +62,22 @@ impl Drop for Report {
 /// Counts an attempt that failed, whether or not another follows.
 pub(super) fn attempt_failed(fault: &Fault) {
     match fault {
-        Fault::Refused(_) => count!("cloakroom_redis_faults_total", "cause" => "refused"),
-        Fault::Redirected { .. } => count!("cloakroom_redis_faults_total", "cause" => "redirected"),
-        Fault::TryAgain => count!("cloakroom_redis_faults_total", "cause" => "not_ready"),
+        Fault::Unreachable(_) | Fault::Refused(_) | Fault::Migrating | Fault::ShutDown => {
+            count!("cloakroom_redis_faults_total", "cause" => "refused");
+        }
+        Fault::Overloaded | Fault::NotSent => {
+            count!("cloakroom_redis_faults_total", "cause" => "overloaded");
+        }
+        Fault::Moved(_) | Fault::Ask(_) => {
+            count!("cloakroom_redis_faults_total", "cause" => "redirected")
+        }
+        Fault::TryAgain | Fault::NoScript => {
+            count!("cloakroom_redis_faults_total", "cause" => "not_ready")
+        }
         Fault::Demoted => count!("cloakroom_redis_faults_total", "cause" => "demoted"),
-        Fault::Broken => count!("cloakroom_redis_faults_total", "cause" => "broken"),
+        Fault::Broken | Fault::Unexpected => {
+            count!("cloakroom_redis_faults_total", "cause" => "broken")
+        }
         Fault::Silent => count!("cloakroom_redis_faults_total", "cause" => "silent"),
         Fault::Unreplicated => count!("cloakroom_redis_faults_total", "cause" => "unreplicated"),
     }

@@ -6,9 +6,9 @@ use tokio::time::Instant;
 
 use super::{
     Redis,
-    batch::Op,
     command::{Command, Reply},
     fault::Fault,
+    operation::{Attempt, Operation},
 };
 use crate::{Key, Result};
 
@@ -24,14 +24,14 @@ impl Redis {
         pattern: String,
     ) -> impl Stream<Item = Result<Vec<Bytes>>> + Send + use<> {
         let (pattern, timeout) = (Bytes::from(pattern), self.timeout);
-        try_unfold((self.shared.router.masters(), 0), move |(mut masters, cursor)| {
+        try_unfold((self.tracker.router.masters(), 0), move |(mut masters, cursor)| {
             let scan = Command::new("SCAN").number(cursor).arg("MATCH").arg(pattern.clone());
-            let scan = Op::Command(scan.arg("COUNT").number(PAGE));
+            let scan = Operation::Command(scan.arg("COUNT").number(PAGE));
             async move {
                 let Some(master) = masters.last() else { return Ok(None) };
-                let page = master.submit(scan, false, Instant::now() + timeout).await;
+                let page = master.submit(scan, Attempt::First, Instant::now() + timeout).await;
                 let (cursor, keys) = page
-                    .and_then(|page| parse(&page).ok_or(Fault::unexpected(master.address())))
+                    .and_then(|page| parse(&page).ok_or(Fault::Unexpected))
                     .map_err(|fault| fault.into_error(master.address()))?;
                 if cursor == 0 {
                     masters.pop();
@@ -55,12 +55,11 @@ impl Redis {
     pub(crate) async fn memory_of(&self, key: Bytes) -> Result<Option<u64>> {
         let usage = Command::new("MEMORY").arg("USAGE").arg(key.clone());
         let deadline = Instant::now() + self.timeout;
-        Ok(self.run(&Key::foreign(key), deadline, || Op::Command(usage.clone())).await?.number())
+        Ok(self.command(&Key::foreign(key), usage, deadline).await?.number())
     }
 }
 
 fn parse(page: &Reply) -> Option<(u64, Vec<Bytes>)> {
     let [cursor, Reply::Array(keys)] = page.items() else { return None };
-    let key = |key: &Reply| if let Reply::Bytes(key) = key { Some(key.clone()) } else { None };
-    Some((cursor.number()?, keys.iter().map(key).collect::<Option<_>>()?))
+    Some((cursor.number()?, keys.iter().cloned().map(Reply::into_bytes).collect::<Option<_>>()?))
 }

@@ -3,17 +3,14 @@
 use std::{fmt, sync::Arc};
 
 use rustls::{
-    ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
-    client::{
-        WebPkiServerVerifier,
-        danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
-    },
+    ClientConfig, RootCertStore,
+    client::WebPkiServerVerifier,
     crypto::CryptoProvider,
-    pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
+    pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
 };
 use zeroize::Zeroizing;
 
-use super::config::Address;
+use super::verifier::{Pin, Verifier};
 use crate::{Error, Result};
 
 /// Whom a `rediss://` store trusts, and how it proves who it is.
@@ -36,6 +33,7 @@ use crate::{Error, Result};
 #[must_use]
 pub struct Tls {
     authorities: Vec<Vec<u8>>,
+    pinned: Vec<Vec<u8>>,
     identity: Option<(Vec<u8>, Zeroizing<Vec<u8>>)>,
 }
 
@@ -51,6 +49,14 @@ impl Tls {
         self
     }
 
+    /// Trusts a server that shows exactly a certificate in this PEM text, whatever its name, issuer
+    /// or dates. That suits a self-signed one. The system's authorities are then not trusted.
+    /// Calls add up, so the next certificate can be given before the server has it.
+    pub fn pinned_certificate(mut self, pem: impl Into<Vec<u8>>) -> Self {
+        self.pinned.push(pem.into());
+        self
+    }
+
     /// Shows this certificate chain to servers that ask for one. Both arguments are PEM text.
     pub fn client_certificate(
         mut self,
@@ -61,21 +67,36 @@ impl Tls {
         self
     }
 
-    pub(super) fn config(&self, seeds: &[Address]) -> Result<ClientConfig> {
+    pub(super) fn config<'a>(
+        &self,
+        url_hosts: impl Iterator<Item = &'a str>,
+    ) -> Result<ClientConfig> {
         let built_in = || Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let provider = CryptoProvider::get_default().cloned().unwrap_or_else(built_in);
-        let roots = Arc::new(self.roots()?);
-        let standard = WebPkiServerVerifier::builder_with_provider(roots, provider.clone())
-            .build()
-            .map_err(|_| Error::config("the system trusts no authority; give one with Tls::ca"))?;
-        let names = seeds.iter().filter_map(|seed| seed.host.clone().try_into().ok());
+        let pinned = self.pinned.iter().map(|pem| certificates("the pinned certificate", pem));
+        let pins = pinned.collect::<Result<Vec<_>>>()?.into_iter().flatten().map(Pin::new);
+        let pins = pins
+            .collect::<Result<Vec<_>, _>>()
+            .map_err(|error| unusable("the pinned certificate", error))?;
+        let standard = (pins.is_empty() || !self.authorities.is_empty()).then(|| {
+            WebPkiServerVerifier::builder_with_provider(Arc::new(self.roots()?), provider.clone())
+                .build()
+                .map_err(|_| Error::config("the system trusts no authority; give one with Tls::ca"))
+        });
+        let names = url_hosts.filter_map(|host| host.to_owned().try_into().ok());
         let url_names = names.filter(|name| matches!(name, ServerName::DnsName(_))).collect();
+        let verifier = Verifier {
+            pins,
+            standard: standard.transpose()?,
+            url_names,
+            provider: provider.clone(),
+        };
 
         let builder = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .map_err(|error| unusable("the TLS provider", error))?
             .dangerous()
-            .with_custom_certificate_verifier(Arc::new(Verifier { standard, url_names }));
+            .with_custom_certificate_verifier(Arc::new(verifier));
         let Some((chain, key)) = &self.identity else { return Ok(builder.with_no_client_auth()) };
         // The parser's own message may quote the key.
         let key = PrivateKeyDer::from_pem_slice(key).map_err(|_| {
@@ -115,52 +136,4 @@ fn certificates(what: &str, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>> 
 
 fn unusable(what: &str, why: impl fmt::Display) -> Error {
     Error::config(format!("{what} cannot be used: {why}"))
-}
-
-/// The standard checks, with the URL's host names standing in for an IP address.
-#[derive(Debug)]
-struct Verifier {
-    standard: Arc<WebPkiServerVerifier>,
-    url_names: Vec<ServerName<'static>>,
-}
-
-impl ServerCertVerifier for Verifier {
-    fn verify_server_cert(
-        &self,
-        certificate: &CertificateDer<'_>,
-        chain: &[CertificateDer<'_>],
-        name: &ServerName<'_>,
-        ocsp: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        let verify = |name| self.standard.verify_server_cert(certificate, chain, name, ocsp, now);
-        verify(name).or_else(|error| match name {
-            ServerName::IpAddress(_) => {
-                self.url_names.iter().find_map(|name| verify(name).ok()).ok_or(error)
-            }
-            _ => Err(error),
-        })
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        self.standard.verify_tls12_signature(message, certificate, signature)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        self.standard.verify_tls13_signature(message, certificate, signature)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.standard.supported_verify_schemes()
-    }
 }

@@ -24,11 +24,15 @@ async fn connect(url: &str) -> Store {
     patient().namespace("shop").connect(url.replace("://", "://app:hunter2@")).await.unwrap()
 }
 
-/// fred asks for `CLIENT ID` and `INFO` when it connects, and does without.
+/// The store tries these, and does without.
+const OPTIONAL: [&str; 5] = ["client", "config", "info", "cluster|nodes", "sentinel|replicas"];
+
 fn assert_nothing_was_denied(server: &Server) {
     for entry in server.run::<Vec<std::collections::HashMap<String, redis::Value>>>("ACL LOG 100") {
         let object: String = redis::from_redis_value_ref(&entry["object"]).unwrap();
-        assert!(["client", "client|id", "info"].contains(&&*object), "{object} was denied");
+        // Redis 6.2 does not name the subcommand.
+        let is_optional = |name: &&str| object.starts_with(name) || name.starts_with(&object);
+        assert!(OPTIONAL.iter().any(is_optional), "{object} was denied");
     }
 }
 
@@ -55,7 +59,8 @@ async fn use_sessions_and_codes(url: &str, masters: &[Server]) {
     codes.verify(code.recipient(), code.as_str()).await.unwrap();
 
     masters.iter().for_each(assert_nothing_was_denied);
-    for right in user(&["Always"]).split(" +").skip(1) {
+    // Only an idle connection sends `PING`.
+    for right in user(&["Always"]).split(" +").skip(1).filter(|right| *right != "ping") {
         assert!(was_used(right), "{right} is not needed");
     }
 }

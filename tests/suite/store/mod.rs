@@ -2,10 +2,17 @@
 
 #[cfg(feature = "code")]
 mod acl;
+mod credentials;
 #[cfg(feature = "code")]
 mod faults;
+mod helpers;
+#[cfg(feature = "code")]
+mod history;
 mod isolation;
 mod observing;
+mod replicas;
+mod services;
 mod start_up;
 #[cfg(feature = "tls")]
 mod tls;
+mod writes;

@@ -6,16 +6,13 @@ use tokio::{
     net::TcpListener,
 };
 
+pub use super::helpers::patient;
 use crate::support::{Backend, Logs, Sentinel, Server};
 
 on_every_store!(a_connected_store_is_healthy);
 
 async fn a_connected_store_is_healthy(backend: &Backend) {
     backend.store().await.health().await.unwrap();
-}
-
-pub fn patient() -> StoreBuilder {
-    Store::builder().timeout(std::time::Duration::from_secs(30))
 }
 
 /// Asserts that the error holds `words`, and that neither it nor the log holds the password,
@@ -46,7 +43,8 @@ async fn a_bad_url_is_explained_and_not_repeated() {
         ("redis://:hunter2@127.0.0.1:1?ssl=true", "only parameters"),
         ("redis://:hunter2@127.0.0.1:1/first", "database number"),
         ("redis-sentinel://:hunter2@127.0.0.1:1", "sentinelServiceName"),
-        ("redis-cluster://:hunter2@127.0.0.1:1/3", "no numbered databases"),
+        ("redis-cluster://:hunter2@127.0.0.1:1?node=::1:2", "node=[::1]:port"),
+        ("unix://:hunter2@run/redis.sock", "full path"),
         #[cfg(not(feature = "tls"))]
         ("rediss://:hunter2@127.0.0.1:1", "`tls` feature"),
     ] {
@@ -101,7 +99,6 @@ async fn a_server_that_is_too_old_is_named() {
 async fn a_url_for_another_topology_is_corrected() {
     let (node, sentinel) = (Server::with("cluster-enabled yes"), Sentinel::start(600_000));
     let (master, watcher) = (sentinel.master.port, &sentinel.sentinels[0]);
-    is_wrong(&node.url(), "is a Cluster node; use a redis-cluster:// URL").await;
     is_wrong(&format!("{}/3", node.url()), "is a Cluster node").await;
     is_wrong(&watcher.url(), "is a Sentinel; use a redis-sentinel:// URL").await;
     is_wrong(&format!("redis-cluster://127.0.0.1:{master}"), "is a standalone server").await;
@@ -113,15 +110,17 @@ async fn a_url_for_another_topology_is_corrected() {
 async fn a_user_who_may_not_wait_for_replicas_is_refused() {
     let server = Server::with("user app on >hunter2 ~* +@all -wait");
     let url = format!("redis://app:hunter2@127.0.0.1:{}", server.port);
-    refuses(patient(), &url, ErrorKind::Unavailable, "'wait'").await;
+    refuses(patient(), &url, ErrorKind::Config, "needs WAIT").await;
 }
 
 #[tokio::test]
 async fn a_service_without_wait_is_used_with_a_warning() {
-    let (server, logs) = (Server::with("rename-command WAIT \"\""), Logs::capture());
-    let sessions = cloakroom::Sessions::builder(patient().connect(server.url()).await.unwrap());
-    let app = crate::support::App(sessions.build().unwrap());
-    app.member("ada").await;
-    assert_eq!(app.0.revoke_all("ada").await.unwrap(), 1);
-    assert!(logs.text().contains("without WAIT"));
+    for config in ["rename-command WAIT \"\"", "user default on nopass ~* +@all -wait"] {
+        let (server, logs) = (Server::with(config), Logs::capture());
+        let sessions = cloakroom::Sessions::builder(patient().connect(server.url()).await.unwrap());
+        let app = crate::support::App(sessions.build().unwrap());
+        app.member("ada").await;
+        assert_eq!(app.0.revoke_all("ada").await.unwrap(), 1);
+        assert!(logs.text().contains("without WAIT"));
+    }
 }

@@ -123,7 +123,68 @@ async fn what_is_wrong_with_tls_is_named() {
 
 /// rustls panics here if the build has two providers and the app has installed neither.
 #[test]
+#[allow(deprecated, reason = "apps still call it")]
 fn an_app_that_uses_rustls_with_its_defaults_does_not_panic() {
     let builder = rustls::ClientConfig::builder();
     assert!(!builder.crypto_provider().cipher_suites.is_empty());
+}
+
+/// As `openssl req -x509` makes it: it signs itself, and has a name only in its subject.
+fn self_signed(folder: &TempDir) -> (String, String) {
+    let (mut params, key) = (CertificateParams::default(), KeyPair::generate().unwrap());
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    let certificate = params.self_signed(&key).unwrap().pem();
+    let config = certificate_config(folder, &certificate, &key.serialize_pem());
+    (certificate, config)
+}
+
+fn certificate_config(folder: &TempDir, certificate: &str, key: &str) -> String {
+    let file = |(what, pem): (&str, &str)| {
+        let path = folder.path().join(what);
+        std::fs::write(&path, pem).unwrap();
+        format!("tls-{what}-file {}\n", path.display())
+    };
+    [("cert", certificate), ("key", key)].map(file).concat() + "tls-auth-clients no\n"
+}
+
+#[tokio::test]
+async fn a_self_signed_server_is_trusted_by_its_own_certificate_alone() {
+    let folder = TempDir::new().unwrap();
+    let (other, _) = self_signed(&folder);
+    let (certificate, config) = self_signed(&folder);
+    let server = Server::with(&config);
+    let url = url_of(&server, "localhost");
+    assert_serves(&url.replace("rediss", "valkeys"), Tls::new().pinned_certificate(&*certificate))
+        .await;
+    for tls in [Tls::new().pinned_certificate(other), Tls::new().ca(certificate)] {
+        refuses(patient().tls(tls), &url, ErrorKind::Config, "Tls::pinned_certificate").await;
+    }
+}
+
+#[tokio::test]
+async fn a_pinned_certificate_may_be_of_version_1() {
+    let key = KeyPair::generate().unwrap();
+    let mut params = CertificateParams::default();
+    params.distinguished_name.push(DnType::OrganizationName, "long enough for two-byte lengths");
+    let mut der = params.self_signed(&key).unwrap().der().to_vec();
+    // Version 1 lacks this field, which lies inside two lengths. No one checks the signature.
+    let at = der.windows(5).position(|field| field == b"\xa0\x03\x02\x01\x02").unwrap();
+    der.drain(at..at + 5);
+    assert_eq!((der[1], der[5], at), (0x82, 0x82, 8));
+    let body_length = usize::from(u16::from_be_bytes([der[6], der[7]])) - 5;
+    assert!(body_length > 0xff);
+    der[6..8].copy_from_slice(&(body_length as u16).to_be_bytes());
+    let length = der.len() as u16 - 4;
+    der[2..4].copy_from_slice(&length.to_be_bytes());
+    let base64 = base64::Engine::encode(&base64::engine::general_purpose::STANDARD, der);
+    let certificate =
+        &*format!("-----BEGIN CERTIFICATE-----\n{base64}\n-----END CERTIFICATE-----\n");
+    let key = &key.serialize_pem();
+    let folder = TempDir::new().unwrap();
+    for protocol in ["TLSv1.2", "TLSv1.3"] {
+        let config = certificate_config(&folder, certificate, key);
+        let server = Server::with(&format!("{config}tls-protocols {protocol}"));
+        assert_serves(&url_of(&server, "localhost"), Tls::new().pinned_certificate(certificate))
+            .await;
+    }
 }

@@ -4,7 +4,9 @@ mod app;
 mod backend;
 mod logs;
 mod proxy;
+mod relay;
 mod server;
+mod service;
 mod topology;
 
 use std::time::{Duration, Instant};
@@ -14,7 +16,9 @@ pub use self::{
     backend::{Backend, Kind},
     logs::Logs,
     proxy::{Harm, Proxy},
+    relay::{Network, Relay},
     server::Server,
+    service::{Service, Sharding},
     topology::{Cluster, Sentinel},
 };
 

@@ -36,8 +36,16 @@ impl Proxy {
 
     /// Holds every reply for `lag`, as a distant network would.
     pub async fn lagging(server: &Server, lag: Duration) -> Self {
+        Self::start(server.port, lag).await
+    }
+
+    pub async fn to_port(port: u16) -> Self {
+        Self::start(port, Duration::ZERO).await
+    }
+
+    async fn start(target: u16, lag: Duration) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let (port, target) = (listener.local_addr().unwrap().port(), server.port);
+        let port = listener.local_addr().unwrap().port();
         let next = Arc::<Mutex<_>>::default();
         let harm = next.clone();
         let task = tokio::spawn(async move {

@@ -10,6 +10,7 @@ mod ledger;
 mod load;
 mod network;
 mod outage;
+mod overload;
 mod resharding;
 mod sentinel;
 mod standalone;

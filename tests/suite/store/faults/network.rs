@@ -35,7 +35,7 @@ async fn harm_one_write(harm: Harm, timeout: Duration) -> (Result<u32>, Option<u
     proxy.harm_next(harm);
     let outcome = increment(&harmed, &browser).await;
     proxy.has_struck().await;
-    eventually("the call arrives", async || server.says("INFO commandstats", "evalsha")).await;
+    eventually("the call arrives", async || server.says("INFO commandstats", "cmdstat_eval")).await;
     (outcome, direct.get(&browser, "count").await)
 }
 

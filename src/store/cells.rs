@@ -1,0 +1,146 @@
+//! The store's single operations on cells.
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use tokio::time::Instant;
+
+use super::{
+    Cell, Durability, Snapshot, Store, Written,
+    cell::{HEADER_LEN, Write},
+    handle::check_length,
+    replay::{Checkpoint, Replayer},
+};
+use crate::{Error, Key, Result, clock::Timestamp};
+
+const TOUCH_ATTEMPTS: usize = 3;
+
+impl Store {
+    /// Reads `key` as it is at some moment during the call. Concurrent reads share a command.
+    pub(crate) async fn read(&self, key: &Key, deadline: Instant) -> Result<Snapshot> {
+        check_length(key)?;
+        let checkpoint = self.checkpoint();
+        let value = match &self.0.redis {
+            Some(redis) => redis.get(key, deadline).await?,
+            None => self.0.backend.read(key, deadline).await?,
+        };
+        let found = Snapshot::decode(key, value)?;
+        match self.replay_due(key, checkpoint) {
+            None => Ok(found),
+            Some(replayer) => Box::pin(replayer.repair(key, found, deadline)).await,
+        }
+    }
+
+    /// Reads the cell at `key` with its payload cut to `length` bytes. The rest is not sent.
+    pub(crate) async fn read_head(
+        &self,
+        key: &Key,
+        length: usize,
+        deadline: Instant,
+    ) -> Result<Option<Cell>> {
+        check_length(key)?;
+        if let Some(redis) = &self.0.redis {
+            let checkpoint = self.checkpoint();
+            let head = redis.get_head(key, HEADER_LEN + length, deadline).await?;
+            if self.replay_due(key, checkpoint).is_none() {
+                return Ok(Snapshot::decode(key, head)?.cell);
+            }
+        }
+        let mut cell = Box::pin(self.read(key, deadline)).await?.cell;
+        cell.iter_mut().for_each(|cell| cell.payload.truncate(length));
+        Ok(cell)
+    }
+
+    /// Reads `key` only if it is no longer as `known`, so that watching a large cell is cheap.
+    pub(crate) async fn read_if_changed(
+        &self,
+        key: &Key,
+        known: &Snapshot,
+        deadline: Instant,
+    ) -> Result<Option<Snapshot>> {
+        let checkpoint = self.checkpoint();
+        let changed = self.apply(known.check(key), deadline).await?;
+        let changed = changed.map(|value| Snapshot::decode(key, value)).transpose()?;
+        let Some(replayer) = self.replay_due(key, checkpoint) else { return Ok(changed) };
+        let found = changed.unwrap_or_else(|| known.clone());
+        let current = Box::pin(replayer.repair(key, found, deadline)).await?;
+        Ok((!current.is_same_as(known)).then_some(current))
+    }
+
+    /// Stores `cell`, or deletes on `None`, if `key` is still as `expected`.
+    pub(crate) async fn write(
+        &self,
+        key: &Key,
+        expected: &Snapshot,
+        cell: Option<Cell>,
+        durability: Durability,
+        deadline: Instant,
+    ) -> Result<Written> {
+        let checkpoint = self.checkpoint();
+        if self.replay_due(key, checkpoint).is_some() {
+            // What the caller read long ago may be just what has come back.
+            Box::pin(self.read(key, deadline)).await?;
+        }
+        let (write, after) = expected.replace(key, cell, durability);
+        let Some(current) = self.apply(write, deadline).await? else {
+            return Ok(Written::Done(after));
+        };
+        let current = Snapshot::decode(key, current)?;
+        Ok(Written::Conflict(match self.replay_due(key, checkpoint) {
+            None => current,
+            Some(replayer) => Box::pin(replayer.repair(key, current, deadline)).await?,
+        }))
+    }
+
+    /// Moves a cell's times forward to these, in the background, if `key` is still as `expected`
+    /// or holds a cell that `is_same` takes for the same thing.
+    ///
+    /// A failure is only logged: the next reader finds the same times and tries again.
+    pub(crate) fn touch(
+        &self,
+        key: &Key,
+        expected: &Snapshot,
+        (deadline, touched): (Timestamp, Timestamp),
+        is_same: impl Fn(&Key, &Cell) -> bool + Send + Sync + 'static,
+    ) {
+        let Some(first) = expected.touch(key, deadline, touched) else { return };
+        let (store, key) = (self.clone(), key.clone());
+        let attempts = async move {
+            let (mut next, give_up) = (Some(first), store.deadline());
+            for _ in 0..TOUCH_ATTEMPTS {
+                let Some(write) = next.take() else { break };
+                let Some(current) = store.apply(write, give_up).await? else { break };
+                let current = Snapshot::decode(&key, current)?;
+                if current.cell.as_ref().is_some_and(|cell| is_same(&key, cell)) {
+                    next = current.touch(&key, deadline, touched);
+                }
+            }
+            Ok::<_, Error>(())
+        };
+        let mut touch = Box::pin(attempts.map(|outcome| {
+            outcome.unwrap_or_else(|error| tracing::debug!(%error, "could not move a deadline"));
+        }));
+        // The first poll sends it, and on the memory store finishes it.
+        if touch.as_mut().now_or_never().is_none() {
+            tokio::spawn(touch);
+        }
+    }
+
+    /// Gives the key's value if it is not the expected one.
+    async fn apply(&self, write: Write, deadline: Instant) -> Result<Option<Bytes>> {
+        check_length(&write.key)?;
+        match &self.0.redis {
+            Some(redis) => redis.apply(&write, deadline).await,
+            None => self.0.backend.write(write, deadline).await,
+        }
+    }
+
+    fn checkpoint(&self) -> Option<Checkpoint> {
+        self.0.replayer.as_deref().map(Replayer::checkpoint)
+    }
+
+    /// The replayer, if `key` may have shown a state since `checkpoint` that this instance undid.
+    fn replay_due(&self, key: &Key, checkpoint: Option<Checkpoint>) -> Option<&Replayer> {
+        let (replayer, checkpoint) = self.0.replayer.as_deref().zip(checkpoint)?;
+        (!replayer.has_held_since(checkpoint) && replayer.has_rules(key)).then_some(replayer)
+    }
+}

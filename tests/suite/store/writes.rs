@@ -1,0 +1,78 @@
+//! What a write sends, and that Redis ends up with the right bytes.
+
+use cloakroom::Session;
+use rand::{Rng, SeedableRng, rngs::StdRng};
+
+use super::helpers::*;
+use crate::support::{Backend, Relay, Server};
+
+on_every_redis!(values_that_change_in_part_are_stored_whole);
+
+async fn values_that_change_in_part_are_stored_whole(backend: &Backend) {
+    let (store, mut rng) = (backend.store().await, StdRng::seed_from_u64(1));
+    let table = store.table::<String>("test", "texts");
+    for length in [0, 300, 4000] {
+        let mut text = noise(length);
+        for step in 0..60 {
+            for _ in 0..rng.random_range(0..7) {
+                let at = rng.random_range(0..=text.len());
+                let end = text.len().min(at + rng.random_range(0..3));
+                let added = if step % 3 == 0 { rng.random_range(0..3) } else { end - at };
+                text.replace_range(at..end, &noise(added));
+            }
+            table.set(length, &text, HOUR).await.unwrap();
+            assert_eq!(table.get(length).await.unwrap().as_ref(), Some(&text));
+        }
+        let key = store.key("test", "texts", length);
+        assert!((3500..=3600).contains(&backend.query::<i64>(redis::cmd("TTL").arg(key.as_str()))));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_counter_in_a_large_session_costs_few_bytes() {
+    let master = Server::with("appendonly yes");
+    let (relay, replication) = (Relay::to(&master).await, Relay::to(&master).await);
+    let _replica = replication.replica("");
+    replicas_confirm(&master, 1).await;
+    let app = app_at(&relay.url()).await;
+    let browser = app.visitor().await;
+    let fill = async |session: Session| {
+        session.insert("a", noise(2000)).await?;
+        session.insert("count", 7).await?;
+        Ok(session.insert("z", noise(2000)).await?)
+    };
+    app.call(&browser, fill).await.ok();
+    // The bytes to Redis, to its replica and to its log.
+    let cost = async || {
+        replicas_confirm(&master, 1).await;
+        let (_, _, log) =
+            (relay.take_bytes(), replication.take_bytes(), stat(&master, "aof_current_size:"));
+        let count = async |session: Session| {
+            session.update("count", |n: Option<u32>| n.unwrap() + 1).await?;
+            Ok(())
+        };
+        app.call(&browser, count).await.ok();
+        replicas_confirm(&master, 1).await;
+        [
+            relay.take_bytes()[0],
+            replication.take_bytes()[1],
+            stat(&master, "aof_current_size:") - log,
+        ]
+    };
+    let (to_8, to_9, to_10) = (cost().await, cost().await, cost().await);
+    println!("{to_8:?} {to_9:?} {to_10:?}");
+    assert!(to_8.iter().chain(&to_9).all(|bytes| *bytes < 800), "{to_8:?} {to_9:?}");
+    assert!(to_10[0] < 800, "{to_10:?}");
+    assert_eq!(app.get(&browser, "count").await, Some(10));
+}
+
+#[tokio::test]
+async fn no_request_waits_for_a_connection_or_a_script() {
+    let server = Server::start();
+    let relay = Relay::to(&server).await;
+    let app = app_at(&relay.url()).await;
+    let before = relay.connections();
+    log_out(&app, &app.member("ada").await).await;
+    assert_eq!(relay.connections(), before);
+    assert!(!server.says("INFO errorstats", "NOSCRIPT"));
+}
