@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
-use crate::support::{Backend, Harm, Proxy, Server};
+use crate::support::{Backend, Harm, Proxy, Server, eventually};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -81,6 +81,22 @@ async fn a_take_whose_reply_is_lost_still_gets_the_value() {
     proxy.harm_next(Harm::Cut);
     assert_eq!(table.take(1).await.unwrap(), Some(7));
     proxy.has_struck().await;
+}
+
+#[tokio::test]
+async fn what_was_taken_or_deleted_stays_gone_when_redis_goes_back_to_a_snapshot() {
+    let mut server = Server::start();
+    let table = connect(server.url()).await;
+    for key in 1..=3 {
+        table.set(key, 7, MINUTE * 9).await.unwrap();
+    }
+    server.run::<()>("SAVE");
+    assert_eq!(table.take(1).await.unwrap(), Some(7));
+    table.delete(2).await.unwrap();
+    server.kill();
+    server.restart();
+    let keys = || server.try_run::<Vec<String>>("KEYS ticket:*").unwrap_or_default();
+    eventually("both are gone again", async || keys() == ["ticket:downloads:3"]).await;
 }
 
 #[tokio::test]

@@ -90,10 +90,10 @@ async fn an_add_that_was_refused_is_sent_again() {
     let server = Server::start();
     let filter = connect(&server).await;
     warm(&filter, 0..100).await;
-    server.run::<()>("ACL SETUSER default -evalsha");
+    server.run::<()>("ACL SETUSER default -@scripting");
     assert!(filter.add(100).await.is_err());
     assert!(filter.may_contain(UNKNOWN).await);
-    server.run::<()>("ACL SETUSER default +evalsha");
+    server.run::<()>("ACL SETUSER default +@scripting");
     let other = connect(&server).await;
     eventually("the add arrives", async || other.may_contain(100).await).await;
     eventually("the filter works again", async || !filter.may_contain(UNKNOWN).await).await;

@@ -67,9 +67,9 @@ async fn a_clear_that_redis_missed_is_repeated() {
     let [a, b] = [connect(&server).await, connect(&server).await]
         .map(|store| builder(store).build().unwrap());
     get(&a, 1, 1).await;
-    server.run::<()>("ACL SETUSER default -evalsha");
+    server.run::<()>("ACL SETUSER default -@scripting");
     assert!(a.clear().await.is_err());
     assert_eq!(get(&a, 1, 2).await, 2);
-    server.run::<()>("ACL SETUSER default +evalsha");
+    server.run::<()>("ACL SETUSER default +@scripting");
     eventually("the old row is gone", async || get(&b, 1, 2).await == 2).await;
 }

@@ -1,6 +1,9 @@
 //! Redis down, frozen or full.
 
-use cloakroom::{Store, cache::Shards};
+use cloakroom::{
+    Store,
+    cache::{Cache, Shards},
+};
 use futures_util::{FutureExt, future::join_all};
 
 use super::support::*;
@@ -75,16 +78,40 @@ async fn changes_that_redis_missed_are_invalidated_when_it_is_back() {
         .map(|store| builder(store).build().unwrap());
     assert_eq!((get(&a, 1, 1).await, get(&a, 2, 1).await), (1, 1));
 
-    server.run::<()>("ACL SETUSER default -evalsha");
+    server.run::<()>("ACL SETUSER default -@scripting");
     assert!(a.invalidate(1).await.is_err());
     put(&a, 2, 2).await;
     assert_eq!((get(&a, 1, 2).await, get(&a, 2, 2).await), (2, 2));
 
-    server.run::<()>("ACL SETUSER default +evalsha");
+    server.run::<()>("ACL SETUSER default +@scripting");
     for key in [1, 2] {
         eventually("the old row is gone", async || get(&b, key, 2).await == 2).await;
         eventually("the key is read from Redis again", async || get(&a, key, 3).await == 2).await;
     }
+}
+
+#[tokio::test]
+async fn old_rows_do_not_come_back_with_a_snapshot() {
+    let mut server = Server::start();
+    let store = connect(&server).await;
+    let cache = builder(store.clone()).build().unwrap();
+    let lists = Cache::builder(store, "lists").build().unwrap();
+    join_all([(&cache, 1), (&cache, 2), (&cache, 3), (&lists, 1)].map(|(it, key)| get(it, key, 1)))
+        .await;
+    server.run::<()>("SAVE");
+    cache.invalidate(1).await.unwrap();
+    put(&cache, 2, 2).await;
+    lists.clear().await.unwrap();
+    server.kill();
+    server.restart();
+    eventually("the changes are applied again", async || {
+        let mut keys = server.try_run::<Vec<String>>("KEYS cache:*").unwrap_or_default();
+        keys.sort();
+        keys == ["cache:lists:#generation", "cache:lists:1", "cache:orders:3"]
+    })
+    .await;
+    let lists = Cache::builder(connect(&server).await, "lists").build().unwrap();
+    assert_eq!(get(&lists, 1, 2).await, 2);
 }
 
 #[tokio::test]
