@@ -13,7 +13,7 @@ use super::{
     replica::Replica,
     shared::{Bits, Generation, Request},
 };
-use crate::{Result, outage::OutageLog};
+use crate::{Result, outage::OutageLog, store::in_background};
 
 pub(super) const SYNC_INTERVAL: Duration = Duration::from_secs(1);
 /// A filter that has not been used for this many intervals is synced only once in so many, since
@@ -50,7 +50,7 @@ async fn sync(replica: &Replica, audit: &mut Audit) -> Result<()> {
     }
     match status.live {
         live if live == held => {}
-        Some(generation) => download(replica, generation).await?,
+        Some(generation) => in_background(download(replica, generation)).await?,
         None => {
             tracing::warn!(
                 key = %replica.key,

@@ -18,7 +18,7 @@ use super::{
 use crate::{
     Result,
     clock::Timestamp,
-    store::{Change, Durability, Snapshot},
+    store::{Change, Durability, Snapshot, in_background},
 };
 
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
@@ -113,7 +113,7 @@ impl Shared {
         pending.insert(target, PendingInvalidation { tick: self.tick(), needless_at });
         if !std::mem::replace(&mut pending.is_retrying, true) {
             drop(pending);
-            runtime.spawn(self.clone().retry_all());
+            runtime.spawn(in_background(self.clone().retry_all()));
         }
     }
 
