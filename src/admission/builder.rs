@@ -71,7 +71,8 @@ impl AdmissionLayerBuilder {
         self
     }
 
-    /// The pause between this instance's merges with the others. Default: 1 second.
+    /// The pause between this instance's merges with the others, while it has traffic.
+    /// Default: 1 second.
     pub fn merge_every(mut self, pause: Duration) -> Self {
         self.merge_every = pause;
         self

@@ -5,16 +5,19 @@ use std::{
         Arc, Once, Weak,
         atomic::{
             AtomicBool,
-            Ordering::{Acquire, Release},
+            Ordering::{AcqRel, Acquire, Release},
         },
     },
     time::Duration,
 };
 
 use parking_lot::{RwLock, RwLockReadGuard};
-use tokio::time::sleep;
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep},
+};
 
-use super::generations::Generations;
+use super::{generations::Generations, slots::Slots};
 use crate::{
     Error, Result, Store,
     bloom::shared::{Bits, Fingerprint, Shape},
@@ -26,13 +29,19 @@ use crate::{
 /// For this many merges after a start, a failure or a new period, the previous generation is
 /// merged too, since other instances may still be adding to it.
 const CATCH_UP_MERGES: u8 = 10;
+/// The merging rests once there has been no request for this long.
+const REST_AFTER: Duration = Duration::from_secs(2);
 
 pub(super) struct KnownSessions {
     store: Store,
     period_ms: u64,
     merge_every: Duration,
     generations: RwLock<Generations>,
+    /// Whether a merge has succeeded since the start or the last rest.
     has_merged: AtomicBool,
+    /// Whether there has been a request since the last merge began.
+    has_traffic: AtomicBool,
+    rest_ended: Arc<Notify>,
     started: Once,
 }
 
@@ -45,20 +54,32 @@ impl KnownSessions {
             period_ms,
             merge_every,
             has_merged: AtomicBool::new(false),
+            has_traffic: AtomicBool::new(false),
+            rest_ended: Arc::default(),
             started: Once::new(),
         }
     }
 
-    /// Starts the merging, once. It ends when the last handle is dropped.
-    pub(super) fn start(self: &Arc<Self>) {
-        self.started.call_once(|| drop(tokio::spawn(keep_merging(Arc::downgrade(self)))));
+    /// Starts or resumes the merging. It ends when the last handle is dropped.
+    pub(super) fn note_request(self: &Arc<Self>, slots: &Arc<Slots>) {
+        self.note_traffic();
+        self.started
+            .call_once(|| drop(tokio::spawn(keep_merging(Arc::downgrade(self), slots.clone()))));
     }
 
     pub(super) fn add(&self, id: Digest) {
         self.generations().insert(Fingerprint::of(id.0));
+        self.note_traffic();
     }
 
-    /// Until its first merge, an instance cannot tell who is new, so it counts every id as known.
+    fn note_traffic(&self) {
+        // Reading first keeps the cores from fighting over the flag.
+        if !self.has_traffic.load(Acquire) && !self.has_traffic.swap(true, AcqRel) {
+            self.rest_ended.notify_one();
+        }
+    }
+
+    /// Until it has merged, an instance cannot tell who is new, so it counts every id as known.
     pub(super) fn knows(&self, id: Digest) -> bool {
         !self.has_merged.load(Acquire) || self.generations().contains(Fingerprint::of(id.0))
     }
@@ -80,10 +101,25 @@ impl KnownSessions {
     }
 }
 
-async fn keep_merging(weak: Weak<KnownSessions>) {
+impl Drop for KnownSessions {
+    fn drop(&mut self) {
+        self.rest_ended.notify_one();
+    }
+}
+
+async fn keep_merging(weak: Weak<KnownSessions>, slots: Arc<Slots>) {
     let (mut last_number, mut catching_up, mut is_failing) = (None, 0, false);
-    let log = OutageLog::default();
+    let (log, mut last_traffic) = (OutageLog::default(), Instant::now());
     while let Some(known) = weak.upgrade() {
+        if known.has_traffic.swap(false, AcqRel) || slots.in_flight() > 0 {
+            last_traffic = Instant::now();
+        } else if !is_failing && last_traffic.elapsed() >= REST_AFTER {
+            known.has_merged.store(false, Release);
+            let rest_ended = known.rest_ended.clone();
+            drop(known);
+            rest_ended.notified().await;
+            continue;
+        }
         let Generations { number, current, previous } = known.generations().clone();
         if last_number.replace(number) != Some(number) || is_failing {
             catching_up = CATCH_UP_MERGES;

@@ -3,7 +3,7 @@
 use std::{
     fmt,
     future::ready,
-    sync::{Arc, atomic::Ordering::Relaxed},
+    sync::Arc,
     task::{Context, Poll},
     time::Duration,
 };
@@ -51,7 +51,7 @@ impl AdmissionLayer {
 
     /// How many requests are inside the layer now. Watch it to choose the limits.
     pub fn in_flight(&self) -> usize {
-        self.slots.in_flight.load(Relaxed)
+        self.slots.in_flight()
     }
 
     fn refusal(&self) -> Response {
@@ -103,7 +103,7 @@ where
             Err(error) => return Box::pin(ready(Ok(error.into_response()))),
         };
         // Not in `build()`, which may be called outside a runtime.
-        known_sessions.start();
+        known_sessions.note_request(slots);
         let Some(slot) = slots.take(|| session.claimed_ids().any(|id| known_sessions.knows(id)))
         else {
             return Box::pin(ready(Ok(self.layer.refusal())));

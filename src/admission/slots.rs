@@ -16,6 +16,10 @@ pub(super) struct Slots {
 pub(super) struct Slot(Arc<AtomicUsize>);
 
 impl Slots {
+    pub(super) fn in_flight(&self) -> usize {
+        self.in_flight.load(Relaxed)
+    }
+
     /// `is_known` is asked only when the answer matters.
     pub(super) fn take(&self, is_known: impl FnOnce() -> bool) -> Option<Slot> {
         self.take_below(self.busy_at)

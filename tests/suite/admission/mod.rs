@@ -1,5 +1,6 @@
 //! Admission under overload.
 
+mod idle;
 mod instance;
 mod knowing;
 mod load;

@@ -78,6 +78,7 @@ async fn the_instances_restore_a_filter_that_redis_lost() {
     let visitor = old.visitor().await;
     server.kill();
     server.restart();
+    let _traffic = old.hold(&visitor).await;
 
     let new = Instance::new(store.connect(server.url()).await.unwrap());
     let _busy = new.busy().await;
