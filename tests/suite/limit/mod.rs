@@ -1,6 +1,7 @@
 //! Rate limits.
 
 mod bucket;
+mod clock;
 mod layer;
 mod outage;
 mod stored;
