@@ -16,7 +16,7 @@ pub(super) trait Backend: Send + Sync {
     /// A job with no delay drops waiting jobs, and one with a delay drops overdue ones.
     async fn push(&self, job: Bytes, delay: Duration, bound: Option<u64>) -> Result<u64>;
 
-    /// Makes some due jobs wait for a worker, and gives the time until it should be called again.
+    /// Makes some due jobs wait for a worker, and gives the time until the next one is due.
     async fn promote(&self) -> Result<Duration>;
 
     /// Leases up to `count` waiting jobs to the consumer.
@@ -26,16 +26,24 @@ pub(super) trait Backend: Send + Sync {
     async fn renew(&self, by: &Consumer, ids: &[EntryId]) -> Result<Vec<LeaseStatus>>;
 
     /// Carries out `fate`, if the entry is still the consumer's. So it is safe to repeat.
-    async fn settle(&self, by: &Consumer, entry: &Entry, fate: &Fate) -> Result<()>;
+    ///
+    /// Gives how many jobs it dropped to keep those in backoff within `bound`: the one due last.
+    async fn settle(
+        &self,
+        by: &Consumer,
+        entry: &Entry,
+        fate: &Fate,
+        bound: Option<u64>,
+    ) -> Result<u64>;
 
-    /// Lists the entries whose lease has run out.
-    async fn overdue(&self) -> Result<Vec<Overdue>>;
+    /// Lists the entries whose lease has run out. Gives `None` if no job is running at all.
+    async fn overdue(&self) -> Result<Option<Vec<Overdue>>>;
 
     /// Takes an entry over, unless it has been renewed, settled or reclaimed since it was listed.
     async fn reclaim(&self, by: &Consumer, overdue: Overdue) -> Result<Option<Entry>>;
 
-    /// Forgets a consumer that holds no entries.
-    async fn leave(&self, consumer: &Consumer) -> Result<()>;
+    /// Forgets the consumers that hold no entries.
+    async fn leave(&self) -> Result<()>;
 
     async fn counts(&self) -> Result<Counts>;
 
@@ -53,7 +61,8 @@ pub(super) trait Backend: Send + Sync {
 /// An idle worker's way to hear of new work.
 #[async_trait]
 pub(super) trait Listener: Send {
-    /// Waits for a job after `last_taken`, or for a delayed one that is due soon. It may end early.
+    /// Waits for a job after `last_taken`, even one that another worker takes, or for a delayed one
+    /// that is due before the rest. It may end early.
     ///
     /// It takes nothing, so no job is stranded when it is cancelled or fails.
     async fn wait(&mut self, last_taken: EntryId) -> Result<Wakeup>;
@@ -62,6 +71,8 @@ pub(super) trait Listener: Send {
 /// What an idle worker should look at.
 #[derive(PartialEq, Eq)]
 pub(super) enum Wakeup {
+    /// Nothing was heard for long. The worker makes sure that no job waits.
+    Routine,
     Waiting,
     WaitingAndDelayed,
 }

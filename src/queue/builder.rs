@@ -75,7 +75,8 @@ impl<T> QueueBuilder<T> {
     }
 
     /// Makes each push drop the oldest jobs beyond this many waiting ones, and each delayed push the
-    /// longest overdue beyond this many overdue ones. Jobs that are running or not yet due stay.
+    /// longest overdue beyond this many overdue ones. Beyond this many jobs in backoff, a failure
+    /// drops the one that is due last. Running jobs stay, and so do pushed ones that are not yet due.
     #[allow(dead_code, reason = "only session events need it")]
     pub(crate) fn keep_at_most(mut self, jobs: u64) -> Self {
         self.policy.bound = Some(jobs);
@@ -134,5 +135,21 @@ mod tests {
         let handler = move |job: Job<usize>| std::future::ready(sender.send(job.data));
         queue.work(handler, tokio::time::sleep(Duration::from_secs(1000))).await;
         assert_eq!(Vec::from_iter(std::iter::from_fn(|| jobs.try_recv().ok())), [1, 2, 4, 5, 6, 7]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_bound_holds_when_the_handler_always_fails() {
+        let queue = Queue::builder(Store::memory(), "a").max_attempts(u32::MAX).keep_at_most(3);
+        let queue = queue.build().unwrap();
+        queue.push_after(&0, Duration::from_secs(100_000)).await.unwrap();
+        let push = async {
+            for job in 1..50 {
+                queue.push(&job).await.unwrap();
+                tokio::time::sleep(Duration::from_secs(10)).await;
+            }
+        };
+        queue.work(async |_: Job<u32>| Err("down"), push).await;
+        let counts = queue.counts().await.unwrap();
+        assert_eq!(counts.waiting + counts.delayed, 1 + 3);
     }
 }

@@ -120,7 +120,7 @@ impl<T> Queue<T> {
     /// An attempt fails if the handler returns an error, panics or outlasts the
     /// [`job_timeout`](QueueBuilder::job_timeout). The error's text is logged, and kept in the dead
     /// letter, so it should hold no secret. The worker outlasts any trouble with Redis, and holds
-    /// one connection of its own. If it finds that a job has gone to another worker meanwhile, it
+    /// at most one connection. If it finds that a job has gone to another worker meanwhile, it
     /// cancels the handler.
     ///
     /// On shutdown it takes no more jobs, and returns once the running ones are done or, after the

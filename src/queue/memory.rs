@@ -1,7 +1,7 @@
 //! Queues on the memory store. They follow tokio's clock.
 
 use std::{
-    collections::{BTreeMap, HashMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
     sync::Arc,
     time::Duration,
 };
@@ -34,6 +34,8 @@ struct Jobs {
     running: BTreeMap<EntryId, Running>,
     /// By due time, and then by the value of `delays` when each was added.
     delayed: BTreeMap<(Instant, u64), Bytes>,
+    /// The delayed jobs that are in backoff.
+    retries: BTreeSet<(Instant, u64)>,
     dead: BTreeMap<EntryId, Entry>,
     /// How many jobs have ever been delayed.
     delays: u64,
@@ -78,9 +80,17 @@ impl Jobs {
         self.waiting.push_back(entry);
     }
 
-    fn delay(&mut self, job: Bytes, delay: Duration) {
+    fn delay(&mut self, job: Bytes, delay: Duration) -> (Instant, u64) {
         self.delays += 1;
-        self.delayed.insert((Instant::now() + delay, self.delays), job);
+        let place = (Instant::now() + delay, self.delays);
+        self.delayed.insert(place, job);
+        place
+    }
+
+    fn trim_retries(&mut self, bound: u64) -> u64 {
+        self.retries = self.retries.split_off(&(Instant::now(), u64::MAX));
+        let last = (self.retries.len() as u64 > bound).then(|| self.retries.pop_last()).flatten();
+        last.and_then(|last| self.delayed.remove(&last)).is_some().into()
     }
 
     fn trim_waiting(&mut self, bound: u64) -> u64 {
@@ -154,31 +164,41 @@ impl Backend for MemoryQueue {
         Ok(ids.iter().map(renew).collect())
     }
 
-    async fn settle(&self, by: &Consumer, entry: &Entry, fate: &Fate) -> Result<()> {
-        self.change(|jobs, now| {
+    async fn settle(
+        &self,
+        by: &Consumer,
+        entry: &Entry,
+        fate: &Fate,
+        bound: Option<u64>,
+    ) -> Result<u64> {
+        Ok(self.change(|jobs, now| {
             if jobs.running.get(&entry.id).is_none_or(|running| running.holder != *by) {
-                return;
+                return 0;
             }
             jobs.running.remove(&entry.id);
             match fate {
                 Fate::Done => {}
                 Fate::Returned { job } => jobs.enqueue(job.clone(), now),
-                Fate::Delayed { job, delay } => jobs.delay(job.clone(), *delay),
+                Fate::Delayed { job, delay } => {
+                    let place = jobs.delay(job.clone(), *delay);
+                    jobs.retries.insert(place);
+                }
                 Fate::Dead { job, note } => {
                     let letter = jobs.entry(job.clone(), note.encode(), now);
                     jobs.dead.insert(letter.id, letter);
                 }
             }
-        });
-        Ok(())
+            jobs.trim_retries(bound.unwrap_or(u64::MAX))
+        }))
     }
 
-    async fn overdue(&self) -> Result<Vec<Overdue>> {
+    async fn overdue(&self) -> Result<Option<Vec<Overdue>>> {
         let overdue = |running: &Running| {
             let idle = running.renewed.elapsed();
             (idle >= running.holder.lease).then_some(Overdue { id: running.entry.id, idle })
         };
-        Ok(self.shared.jobs.lock().running.values().filter_map(overdue).collect())
+        let running = &self.shared.jobs.lock().running;
+        Ok((!running.is_empty()).then(|| running.values().filter_map(overdue).collect()))
     }
 
     async fn reclaim(&self, by: &Consumer, overdue: Overdue) -> Result<Option<Entry>> {
@@ -190,7 +210,7 @@ impl Backend for MemoryQueue {
         }))
     }
 
-    async fn leave(&self, _: &Consumer) -> Result<()> {
+    async fn leave(&self) -> Result<()> {
         Ok(())
     }
 
@@ -232,7 +252,7 @@ struct MemoryListener {
 
 #[async_trait]
 impl Listener for MemoryListener {
-    async fn wait(&mut self, _: EntryId) -> Result<Wakeup> {
+    async fn wait(&mut self, last_taken: EntryId) -> Result<Wakeup> {
         loop {
             // Made before the look, so that a change right after it is not missed.
             let changed = self.shared.changed.notified();
@@ -242,7 +262,7 @@ impl Listener for MemoryListener {
                     self.delays_seen = jobs.delays;
                     return Ok(Wakeup::WaitingAndDelayed);
                 }
-                if !jobs.waiting.is_empty() {
+                if !jobs.waiting.is_empty() || jobs.running.keys().next_back() > Some(&last_taken) {
                     return Ok(Wakeup::Waiting);
                 }
             }

@@ -18,7 +18,7 @@ pub(super) struct Policy {
     pub(super) lease: Duration,
     pub(super) job_timeout: Duration,
     pub(super) shutdown_timeout: Duration,
-    /// The most jobs that may be waiting, and the most that may be overdue.
+    /// The most jobs that may be waiting, and as many may be overdue and in backoff.
     pub(super) bound: Option<u64>,
 }
 

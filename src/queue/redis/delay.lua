@@ -1,6 +1,6 @@
 -- Adds a delayed job.
 --
--- KEYS  the delayed jobs; then the wakeup stream, if the job is due before the workers' next poll
+-- KEYS  the delayed jobs; the wakeup stream
 -- ARGV  the delay (ms); the job; the most jobs that may be overdue, or ''
 --
 -- Returns how many of the longest overdue jobs it dropped.
@@ -11,10 +11,7 @@ if late then
 end
 
 local delayed, wakeup, job, bound = KEYS[1], KEYS[2], ARGV[2], tonumber(ARGV[3])
-delay(delayed, job, ARGV[1])
-if wakeup and call('ZRANK', delayed, job) == 0 then
-  call('XADD', wakeup, 'MAXLEN', 1, '*', '', '')
-end
+delay(delayed, wakeup, job, ARGV[1])
 
 local excess = bound and call('ZCOUNT', delayed, '-inf', string.format('%.0f', math.floor(now()))) - bound or 0
 if excess <= 0 then

@@ -1,46 +1,76 @@
-//! Waiting for jobs, on a connection of the worker's own.
+//! Waiting for jobs: on a connection of the worker's own, or with the others once it is idle.
 
-use std::time::Duration;
+use std::{slice, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use tokio::time::Instant;
 
-use super::{keys::Keys, reply};
+use super::{
+    keys::Keys,
+    reader::{LONGEST_SILENCE, News, Position, Reader},
+    shared_read::SharedRead,
+};
 use crate::{
     Result, Store,
     queue::backend::{EntryId, Listener, Wakeup},
-    store::{BlockingReader, Command, Reply},
 };
 
-/// The longest that a worker goes without looking for waiting and for delayed jobs.
-pub(super) const POLL: Duration = Duration::from_secs(5);
+/// A wait ends after this long, in case a stream was made again with ids that the read passes over.
+const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 
 pub(super) struct StreamListener {
-    reader: BlockingReader,
+    own: Reader,
+    shared: Option<Arc<SharedRead>>,
     keys: Keys,
-    last_wakeup: EntryId,
+    last_wakeup: Option<EntryId>,
+    last_news: Option<Instant>,
 }
 
 impl StreamListener {
     pub(super) fn new(store: Store, keys: Keys) -> Self {
-        Self { reader: BlockingReader::new(store), keys, last_wakeup: EntryId::default() }
+        let shared = SharedRead::of(&store);
+        Self { own: Reader::new(store), shared, keys, last_wakeup: None, last_news: None }
+    }
+
+    async fn read(&mut self, position: Position, until: Instant) -> Result<News> {
+        // Joining the shared read restarts it, which a worker with steady work would do too often.
+        let is_idle = self.last_news.is_none_or(|at| at.elapsed() >= LONGEST_SILENCE);
+        let may_share = is_idle && position.last_wakeup != EntryId::default();
+        if let Some(shared) = self.shared.as_ref().filter(|shared| may_share && shared.is_useful())
+        {
+            self.own.close();
+            return Ok(shared.wait(position, until).await);
+        }
+        let new = self.own.read(slice::from_ref(&position)).await?;
+        Ok(new.map_or(News::Unknown, |new| new.news_for(&position)))
     }
 }
 
 #[async_trait]
 impl Listener for StreamListener {
     async fn wait(&mut self, last_taken: EntryId) -> Result<Wakeup> {
-        let Keys { ready, wakeup, .. } = &self.keys;
         // After a failure the stream may be a new one, on another server, so the id is forgotten.
-        let last_wakeup = std::mem::take(&mut self.last_wakeup);
-        let command = Command::new("XREAD").arg("COUNT").arg("1");
-        let command = command.arg("BLOCK").number(POLL.as_millis() as u64);
-        let command = command.arg("STREAMS").arg(ready.bytes().clone()).arg(wakeup.bytes().clone());
-        let command = command.arg(last_taken.to_string()).arg(last_wakeup.to_string());
-        let streams = self.reader.read(ready, command, POLL).await?;
-
-        let wakeups = streams.items().iter().find_map(|stream| stream.field(wakeup.as_str()));
-        let new = reply::list(wakeups.unwrap_or(&Reply::Nil), reply::entry)?.pop();
-        self.last_wakeup = new.as_ref().map_or(last_wakeup, |entry| entry.id);
-        Ok(if new.is_some() { Wakeup::WaitingAndDelayed } else { Wakeup::Waiting })
+        let known = self.last_wakeup.take();
+        let position = Position {
+            keys: self.keys.clone(),
+            last_taken,
+            last_wakeup: known.unwrap_or_default(),
+        };
+        let until = Instant::now() + LONGEST_WAIT;
+        let (wakeup, last_wakeup) = loop {
+            match self.read(position.clone(), until).await? {
+                News::Nothing if Instant::now() < until => {}
+                News::Nothing => break (Wakeup::Routine, known),
+                News::Job => break (Wakeup::Waiting, known),
+                News::Wakeup(id) => break (Wakeup::WaitingAndDelayed, Some(id)),
+                News::Unknown => break (Wakeup::WaitingAndDelayed, None),
+            }
+        };
+        // The first wakeup that a worker reads is an old one.
+        if wakeup != Wakeup::Routine && known.is_some() {
+            self.last_news = Some(Instant::now());
+        }
+        self.last_wakeup = last_wakeup;
+        Ok(wakeup)
     }
 }

@@ -5,7 +5,9 @@
 
 mod keys;
 mod listener;
+mod reader;
 mod reply;
+mod shared_read;
 mod streams;
 
 pub(super) use self::streams::Streams;

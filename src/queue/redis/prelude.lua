@@ -58,7 +58,17 @@ local function ignore_memory_limit(stream)
   call('XDEL', stream, '0-0')
 end
 
-local function delay(delayed, job, millis)
-  call('ZADD', delayed, string.format('%.0f', math.ceil(now() + millis)), job)
+local function wake_workers(wakeup)
+  call('XADD', wakeup, 'MAXLEN', 1, '*', '', '')
+end
+
+-- Returns the due time. Idle workers sleep until the first job is due, so a new first wakes them.
+local function delay(delayed, wakeup, job, millis)
+  local due = string.format('%.0f', math.ceil(now() + millis))
+  call('ZADD', delayed, due, job)
+  if call('ZRANK', delayed, job) == 0 then
+    wake_workers(wakeup)
+  end
+  return due
 end
 

@@ -1,15 +1,37 @@
 -- Deletes an entry and puts its job where it goes next, if the consumer still holds it.
 --
--- KEYS  the stream; then the delayed jobs for 'delay', or the dead letters for 'dead'
+-- KEYS  the stream; then for 'dead' the dead letters, and for 'delay' the delayed jobs, the wakeup
+--       stream and, if there is a bound, the retries
 -- ARGV  the consumer; the entry's id; the first bytes of its job; then one of
 --         'done'
 --         'return', the job
---         'delay', the job, the delay (ms)
+--         'delay', the job, the delay (ms), the most jobs that may be in backoff or ''
 --         'dead', the job, the note
 --
--- Returns 1, or 0 if the consumer does not hold the entry.
+-- Returns how many jobs in backoff it dropped.
 
-local ready, consumer, id, start, verb, job, detail = KEYS[1], unpack(ARGV)
+local ready, consumer, id, start, verb, job, detail, bound = KEYS[1], unpack(ARGV)
+
+-- The delayed set also holds jobs that must stay, so those in backoff are listed in a second one.
+-- The job that is due last goes, since it is among those that failed most often.
+local function bound_retries(delayed, retries, due)
+  local time = string.format('%.0f', math.floor(now()))
+  call('ZADD', retries, due, job)
+  for _, ended in ipairs(call('ZRANGE', retries, '-inf', time, 'BYSCORE', 'LIMIT', 0, MAX_DROPPED)) do
+    call('ZREM', retries, ended)
+  end
+  local last, last_due = unpack(call('ZRANGE', retries, -1, -1, 'WITHSCORES'))
+  if not last then
+    return 0
+  end
+  call('PEXPIREAT', retries, string.format('%.0f', last_due))
+  if call('ZCOUNT', retries, '(' .. time, '+inf') <= tonumber(bound) then
+    return 0
+  end
+  call('ZREM', retries, last)
+  return call('ZREM', delayed, last)
+end
+
 if not holds(ready, consumer, id) then
   return 0
 end
@@ -19,15 +41,18 @@ if entry and string.sub(fields(entry[2]).job or '', 1, #start) ~= start then
   return 0
 end
 
+local dropped = 0
 if verb ~= 'done' then
   ignore_memory_limit(ready)
 end
 if verb == 'return' then
   call('XADD', ready, '*', 'job', job)
 elseif verb == 'delay' then
-  delay(KEYS[2], job, detail)
+  local due = delay(KEYS[2], KEYS[3], job, detail)
+  dropped = KEYS[4] and bound_retries(KEYS[2], KEYS[4], due) or 0
 elseif verb == 'dead' then
   call('XADD', KEYS[2], '*', 'job', job, 'note', detail)
 end
 call('XDEL', ready, id)
-return call('XACK', ready, GROUP, id)
+call('XACK', ready, GROUP, id)
+return dropped

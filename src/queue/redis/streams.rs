@@ -5,11 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use super::{
-    keys::Keys,
-    listener::{POLL, StreamListener},
-    reply,
-};
+use super::{keys::Keys, listener::StreamListener, reply};
 use crate::{
     Key, Result, Store,
     queue::{
@@ -71,19 +67,17 @@ impl Backend for Streams {
         let Keys { ready, delayed, wakeup, .. } = &self.keys;
         let command = match delay {
             Duration::ZERO => Command::script(&PUSH, [ready]),
-            soon if soon < POLL => Command::script(&DELAY, [delayed, wakeup]).number(millis(delay)),
-            // The workers' next poll comes before this job is due.
-            _ => Command::script(&DELAY, [delayed]).number(millis(delay)),
+            _ => Command::script(&DELAY, [delayed, wakeup]).number(millis(delay)),
         };
-        let bound = bound.map(|bound| bound.to_string()).unwrap_or_default();
-        reply::number(&self.run(command.arg(job).arg(bound).critical()).await?)
+        reply::number(&self.run(command.arg(job).arg(optional(bound)).critical()).await?)
     }
 
     async fn promote(&self) -> Result<Duration> {
-        let Keys { ready, delayed, dead, wakeup } = &self.keys;
-        let command =
-            Command::script(&PROMOTE, [ready, delayed, dead, wakeup]).number(millis(POLL));
-        reply::number(&self.run(command).await?).map(Duration::from_millis)
+        let Keys { ready, delayed, dead, wakeup, .. } = &self.keys;
+        match self.run(Command::script(&PROMOTE, [ready, delayed, dead, wakeup])).await? {
+            Reply::Nil => Ok(Duration::MAX),
+            wait => reply::number(&wait).map(Duration::from_millis),
+        }
     }
 
     async fn take(&self, by: &Consumer, count: usize) -> Result<Taken> {
@@ -99,8 +93,14 @@ impl Backend for Streams {
         if statuses.len() == ids.len() { Ok(statuses) } else { Err(reply::unexpected()) }
     }
 
-    async fn settle(&self, by: &Consumer, entry: &Entry, fate: &Fate) -> Result<()> {
-        let Keys { ready, delayed, dead, .. } = &self.keys;
+    async fn settle(
+        &self,
+        by: &Consumer,
+        entry: &Entry,
+        fate: &Fate,
+        bound: Option<u64>,
+    ) -> Result<u64> {
+        let Keys { ready, delayed, dead, wakeup, retries } = &self.keys;
         let identity = entry.job.slice(..entry.job.len().min(IDENTITY_LEN));
         let start = |keys: &[&Key], verb: &'static str| {
             let command = Command::script(&SETTLE, keys.iter().copied()).arg(name(by));
@@ -110,18 +110,22 @@ impl Backend for Streams {
             Fate::Done => start(&[ready], "done"),
             Fate::Returned { job } => start(&[ready], "return").arg(job.clone()),
             Fate::Delayed { job, delay } => {
-                start(&[ready, delayed], "delay").arg(job.clone()).number(millis(*delay))
+                let mut keys = vec![ready, delayed, wakeup];
+                keys.extend(bound.map(|_| retries));
+                start(&keys, "delay").arg(job.clone()).number(millis(*delay)).arg(optional(bound))
             }
             Fate::Dead { job, note } => {
                 start(&[ready, dead], "dead").arg(job.clone()).arg(note.encode())
             }
         };
-        reply::number(&self.run(command).await?).map(drop)
+        reply::number(&self.run(command).await?)
     }
 
-    async fn overdue(&self) -> Result<Vec<Overdue>> {
-        let command = Command::script(&OVERDUE, [&self.keys.ready]).arg("");
-        reply::list(&self.run(command).await?, reply::overdue)
+    async fn overdue(&self) -> Result<Option<Vec<Overdue>>> {
+        match self.run(Command::script(&OVERDUE, [&self.keys.ready])).await? {
+            Reply::Nil => Ok(None),
+            overdue => reply::list(&overdue, reply::overdue).map(Some),
+        }
     }
 
     async fn reclaim(&self, by: &Consumer, overdue: Overdue) -> Result<Option<Entry>> {
@@ -130,8 +134,8 @@ impl Backend for Streams {
         Ok(reply::list(&entries, reply::entry)?.pop())
     }
 
-    async fn leave(&self, consumer: &Consumer) -> Result<()> {
-        self.run(self.script_for(consumer, &OVERDUE)).await.map(drop)
+    async fn leave(&self) -> Result<()> {
+        self.overdue().await.map(drop)
     }
 
     async fn counts(&self) -> Result<Counts> {
@@ -168,6 +172,10 @@ impl Backend for Streams {
 /// A consumer's name in the group starts with its lease, which is where `overdue.lua` finds it.
 fn name(consumer: &Consumer) -> String {
     format!("{}-{:032x}", millis(consumer.lease), consumer.id)
+}
+
+fn optional(number: Option<u64>) -> String {
+    number.map(|number| number.to_string()).unwrap_or_default()
 }
 
 /// Rounds up, so that nothing is early.

@@ -46,7 +46,7 @@ pub(in crate::queue) async fn work<F>(
         () = serve(&worker, attempt, &stopping) => {}
     }
     // If this fails, another worker removes the consumer later.
-    worker.check("leave the consumer group", worker.backend.leave(&worker.consumer).await);
+    worker.check("leave the consumer group", worker.backend.leave().await);
 }
 
 /// Keeps the free places filled until `stopping`, and then waits for the running jobs.
@@ -70,23 +70,29 @@ where
             stopping.run_until_cancelled(sleep(RETRY_PAUSE)).await;
             continue;
         };
+        worker.jobs_taken.notify_one();
         let is_busy = entries.len() == wanted;
         for entry in entries {
             let attempt = attempt(entry.job.clone());
             running.spawn(run(worker.clone(), entry, asked, attempt));
         }
         if is_busy {
+            worker.saw_activity();
             // A worker that never waits hears of no delayed job.
             worker.delays_changed.notify_one();
             continue;
         }
         let wait = async {
             match worker.check("wait for jobs", listener.wait(last).await) {
-                Some(Wakeup::Waiting) => return,
-                Some(Wakeup::WaitingAndDelayed) => {}
-                None => sleep(RETRY_PAUSE).await,
+                Some(Wakeup::Routine) => return,
+                Some(Wakeup::Waiting) => {}
+                Some(Wakeup::WaitingAndDelayed) => worker.delays_changed.notify_one(),
+                None => {
+                    sleep(RETRY_PAUSE).await;
+                    worker.delays_changed.notify_one();
+                }
             }
-            worker.delays_changed.notify_one();
+            worker.saw_activity();
         };
         stopping.run_until_cancelled(wait).await;
     }

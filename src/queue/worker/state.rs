@@ -2,7 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use tokio::{sync::Notify, time::sleep};
+use parking_lot::Mutex;
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep},
+};
 use tokio_util::sync::CancellationToken;
 use tracing::field::display;
 
@@ -21,6 +25,11 @@ use crate::{
 /// How long a worker pauses after a call to the store has failed.
 pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
+/// How long a worker goes without a look at the delayed jobs: as long as the queue has been quiet,
+/// within these limits. Only the first release delays a job without waking the workers.
+const SHORTEST_POLL: Duration = Duration::from_secs(5);
+const LONGEST_POLL: Duration = Duration::from_secs(600);
+
 pub(super) struct Worker {
     pub(super) backend: Arc<dyn Backend>,
     pub(super) policy: Policy,
@@ -28,10 +37,14 @@ pub(super) struct Worker {
     pub(super) leases: Leases,
     /// Notified when a delayed job may be due sooner than the worker thinks.
     pub(super) delays_changed: Notify,
+    /// Notified when some worker may have taken a job.
+    pub(super) jobs_taken: Notify,
     /// Cancelled when the shutdown timeout has passed.
     pub(super) out_of_time: CancellationToken,
     table: String,
+    last_active: Mutex<Instant>,
     outages: OutageLog,
+    overflows: OutageLog,
 }
 
 impl Worker {
@@ -42,10 +55,25 @@ impl Worker {
             consumer: Consumer { id: rand::random(), lease: queue.policy.lease },
             leases: Leases::default(),
             delays_changed: Notify::new(),
+            jobs_taken: Notify::new(),
             out_of_time: CancellationToken::new(),
             table: queue.table.clone(),
+            last_active: Instant::now().into(),
             outages: OutageLog::default(),
+            overflows: OutageLog::default(),
         }
+    }
+
+    pub(super) fn poll_pause(&self) -> Duration {
+        self.last_active.lock().elapsed().clamp(SHORTEST_POLL, LONGEST_POLL)
+    }
+
+    /// Notes that the queue is in use, which ends a long pause.
+    pub(super) fn saw_activity(&self) {
+        if self.poll_pause() > SHORTEST_POLL {
+            self.delays_changed.notify_one();
+        }
+        *self.last_active.lock() = Instant::now();
     }
 
     /// Logs a failed attempt, and decides what follows from it.
@@ -69,11 +97,20 @@ impl Worker {
 
     /// Stores the entry's fate, trying until that works or the shutdown timeout has passed.
     pub(super) async fn settle(&self, entry: &Entry, fate: &Fate) {
-        while let Err(error) = self.backend.settle(&self.consumer, entry, fate).await {
-            self.cannot("record a job's outcome", &error);
+        let (queue, bound) = (&self.table, self.policy.bound);
+        let dropped = loop {
+            let settled = self.backend.settle(&self.consumer, entry, fate, bound).await;
+            if let Some(dropped) = self.check("record a job's outcome", settled) {
+                break dropped;
+            }
             if self.out_of_time.run_until_cancelled(sleep(RETRY_PAUSE)).await.is_none() {
                 return;
             }
+        };
+        if dropped > 0 {
+            self.overflows.failed(|| {
+                tracing::warn!(queue, bound, "too many jobs keep failing, so some are dropped");
+            });
         }
         if matches!(fate, Fate::Delayed { .. }) {
             self.delays_changed.notify_one();

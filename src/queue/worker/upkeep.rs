@@ -28,29 +28,34 @@ async fn keep_promoting(worker: &Worker) -> Infallible {
             Some(Duration::ZERO) => {}
             Some(wait) => {
                 sleep(PROMOTE_PAUSE).await;
-                let rest = wait.saturating_sub(PROMOTE_PAUSE);
+                let rest = wait.min(worker.poll_pause()).saturating_sub(PROMOTE_PAUSE);
                 let _ = timeout(rest, worker.delays_changed.notified()).await;
             }
         }
     }
 }
 
+/// Looks for abandoned jobs only while some are running. Each new job makes every idle worker try
+/// to take it, so all of them watch it, whichever one got it.
 async fn keep_reclaiming(worker: &Worker) -> Infallible {
     loop {
-        worker.check("look for abandoned jobs", reclaim(worker).await);
+        worker.jobs_taken.notified().await;
+        while worker.check("look for abandoned jobs", reclaim(worker).await).unwrap_or(true) {}
     }
 }
 
-/// Counts a failed attempt for each job whose worker is gone. It takes a quarter of a lease.
-async fn reclaim(worker: &Worker) -> Result<()> {
+/// Counts a failed attempt for each job whose worker is gone, and tells whether any job was
+/// running. It takes a quarter of a lease.
+async fn reclaim(worker: &Worker) -> Result<bool> {
     let overdue = worker.backend.overdue().await;
     // After an outage every lease looks overdue. This gives live workers time to renew.
     sleep(worker.policy.lease / 4).await;
-    for overdue in overdue? {
+    let Some(overdue) = overdue? else { return Ok(false) };
+    for overdue in overdue {
         if let Some(entry) = worker.backend.reclaim(&worker.consumer, overdue).await? {
             let fate = worker.failed(&entry, "its worker died or lost touch with Redis");
             worker.settle(&entry, &fate).await;
         }
     }
-    Ok(())
+    Ok(true)
 }

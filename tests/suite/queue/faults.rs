@@ -16,15 +16,6 @@ fn name(condition: &str) -> String {
     format!("queue:mail:{condition}{TAG}")
 }
 
-async fn connect(url: String) -> Store {
-    Store::builder().timeout(Duration::from_secs(10)).connect(url).await.unwrap()
-}
-
-async fn a_worker_blocks_on(server: &Server) {
-    let blocks = async || server.says("INFO clients", "blocked_clients:1");
-    eventually("a worker waits on the server", blocks).await;
-}
-
 async fn fail_over(sentinel: &Sentinel) {
     let starts = async || sentinel.sentinels[0].try_run::<()>("SENTINEL FAILOVER main").is_ok();
     eventually("the failover starts", starts).await;
@@ -35,28 +26,24 @@ async fn push_when_possible(queue: &Queue<u32>, job: u32) {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn an_idle_worker_waits_on_its_own_connection_and_sends_little() {
+async fn delays_and_retries_work_where_scripts_are_denied_time() {
     let server = Server::start();
     let queue = builder(connect(server.url()).await).build().unwrap();
-    let worker = start(&queue, Seen::default().handler());
-    a_worker_blocks_on(&server).await;
-    queue.push_after(&1, HOUR).await.unwrap();
-    let clients: String = server.run("CLIENT LIST");
-    assert!(clients.contains("cmd=xread") && clients.contains("cmd=eval"), "{clients}");
-
-    server.run::<()>("CONFIG RESETSTAT");
-    let start = std::time::Instant::now();
-    sleep(1500 * MS).await;
-    let stats: String = server.run("INFO commandstats");
-    let calls = |command: &str| {
-        let calls = stats.split_once(&format!("cmdstat_{command}:calls="));
-        calls.map_or(0, |(_, rest)| rest.split(',').next().unwrap().parse().unwrap())
-    };
-    assert!(calls("evalsha") + calls("xread") <= 4 + start.elapsed().as_secs(), "{stats}");
-
-    drop(worker);
-    let is_closed = async || !server.says("CLIENT LIST", "cmd=xread");
-    eventually("its connection is closed", is_closed).await;
+    server.run::<()>("ACL SETUSER default -time");
+    for (job, delay) in [(1, Duration::ZERO), (2, 100 * MS), (3, HOUR)] {
+        queue.push_after(&job, delay).await.unwrap();
+    }
+    let watched = Seen::default();
+    let seen = watched.clone();
+    let _worker = start(&queue, move |job| {
+        seen.note(&job);
+        std::future::ready(if job.attempt == 1 { Err("down") } else { Ok(()) })
+    });
+    counts_become(&queue, [0, 0, 1, 0]).await;
+    let mut seen = watched.all();
+    seen.sort();
+    assert_eq!(seen, [(1, 1), (1, 2), (2, 1), (2, 2)]);
+    assert!(format!("{:?}", server.run::<redis::Value>("ACL LOG")).contains("lua"));
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

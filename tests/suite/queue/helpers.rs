@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use tokio::{runtime::Runtime, sync::Semaphore};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::support::{Backend, eventually};
+use crate::support::{Backend, Server, eventually};
 
 pub const MS: Duration = Duration::from_millis(1);
 pub const HOUR: Duration = Duration::from_secs(3600);
@@ -23,6 +23,15 @@ pub const HOUR: Duration = Duration::from_secs(3600);
 /// A queue that retries almost at once.
 pub fn builder(store: Store) -> QueueBuilder<u32> {
     Queue::builder(store, "mail").backoff(MS, MS)
+}
+
+pub async fn connect(url: String) -> Store {
+    Store::builder().timeout(Duration::from_secs(10)).connect(url).await.unwrap()
+}
+
+pub async fn a_worker_blocks_on(server: &Server) {
+    let blocks = async || server.says("INFO clients", "blocked_clients:1\r");
+    eventually("a worker waits on the server", blocks).await;
 }
 
 /// The backend's one key with this condition.
