@@ -127,6 +127,22 @@ async fn idle_workers_leave_a_master_that_is_demoted_behind_one_name() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn idle_workers_leave_a_silent_master_once_the_store_has_met_the_new_one() {
+    let (old, new, seen) = (Server::start(), Server::start(), Seen::default());
+    let name = Middlebox::to(&old).await;
+    let workers = eight_workers(&Store::connect(&name.url).await.unwrap(), &seen);
+    they_share_one_read(&old).await;
+
+    name.point_at(&new);
+    old.freeze();
+    let frozen = Instant::now();
+    eventually("the job is pushed", async || workers[5].0.push(&1).await.is_ok()).await;
+    let pushed = frozen.elapsed();
+    seen.reaches(1).await;
+    println!("pushed after {pushed:?}, the job started after {:?}", frozen.elapsed());
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "takes five minutes, and judges time"]
 async fn idle_workers_send_little_and_outlast_a_middlebox() {
     const SECOND: Duration = Duration::from_secs(1);
