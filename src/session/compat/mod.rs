@@ -1,12 +1,11 @@
 //! Living with tower-sessions and axum-login.
 
+pub(super) mod auth_attribute;
 #[cfg(feature = "axum-login")]
-mod auth;
 mod axum_login;
-pub(super) mod bridge;
 pub(super) mod import;
-mod peek;
+pub(super) mod tower_sessions;
 
 #[cfg(feature = "axum-login")]
-pub use self::auth::AuthLayer;
-pub use self::import::Import;
+pub use self::axum_login::{AuthLayer, AuthService};
+pub use self::import::{BesideLayer, BesideService, Import, OldStore};

@@ -5,15 +5,15 @@ use std::{sync::Arc, time::Duration};
 use axum_core::response::IntoResponse;
 
 use super::{
-    CookieSettings, SessionSettings, Sessions, Transport, id_codec::IdCodec,
+    CookieSettings, SessionSettings, Sessions, Transport, protection::Protection,
     response::ErrorRenderer, sessions::Shared, transport::IdTransport,
 };
 use crate::{
-    Error, Import, Result, Secret, Store, WhenFull,
+    Error, Import, Result, Store, WhenFull,
     session::{
         index::UserIndex,
-        policy::{Policy, Unprotected},
-        record::{RecordCipher, Timeouts},
+        policy::Policy,
+        record::Timeouts,
         repository::{SessionRepository, Tables},
     },
     settings::{self, Setting, within},
@@ -50,14 +50,6 @@ pub struct SessionsBuilder {
     import: Option<Import>,
     records_events: bool,
     protection: Protection,
-}
-
-#[derive(Clone, Debug, Default)]
-#[allow(dead_code, reason = "only the signing and encryption features set these")]
-struct Protection {
-    signing: Option<Secret>,
-    encryption: Option<Secret>,
-    unprotected: Unprotected,
 }
 
 impl SessionsBuilder {
@@ -181,28 +173,20 @@ impl SessionsBuilder {
 
     /// Signs ids (HMAC-SHA-256), so that made-up ones never reach Redis. Default: unsigned.
     ///
-    /// A client whose id was signed with an [older secret](Secret::also_accept) is sent it anew.
+    /// A client whose id was signed with an [older secret](crate::Secret::also_accept) is sent it anew.
     #[cfg(feature = "signing")]
-    pub fn sign_ids(mut self, secret: Secret) -> Self {
-        self.protection.signing = Some(secret);
+    pub fn sign_ids(mut self, secret: crate::Secret) -> Self {
+        self.protection.signers = Some(super::id_codec::signing::ring(&secret));
         self
     }
 
     /// Encrypts stored sessions (XChaCha20-Poly1305), each bound to its key. Default: off.
     ///
-    /// A session that was encrypted with an [older secret](Secret::also_accept) is written anew
+    /// A session that was encrypted with an [older secret](crate::Secret::also_accept) is written anew
     /// when it is next used.
     #[cfg(feature = "encryption")]
-    pub fn encrypt(mut self, secret: Secret) -> Self {
-        self.protection.encryption = Some(secret);
-        self
-    }
-
-    /// Accepts, and upgrades, sessions from before signing or encryption was turned on. Remove it
-    /// once those have expired: until then neither keeps forgeries out. Default: they are unknown.
-    #[cfg(any(feature = "encryption", feature = "signing"))]
-    pub fn accept_unprotected(mut self) -> Self {
-        self.protection.unprotected = Unprotected::Accepted;
+    pub fn encrypt(mut self, secret: crate::Secret) -> Self {
+        self.protection.cipher = Some(crate::session::record::RecordCipher::with_secret(&secret));
         self
     }
 
@@ -253,20 +237,24 @@ impl SessionsBuilder {
     }
 }
 
-impl Protection {
-    fn build(&self) -> Result<(IdCodec, RecordCipher)> {
-        let (id_codec, cipher) = (IdCodec::default(), RecordCipher::default());
-        #[cfg(feature = "signing")]
-        let id_codec = self
-            .signing
-            .as_ref()
-            .map_or(Ok(id_codec), |secret| IdCodec::signing(secret, self.unprotected))?;
-        #[cfg(feature = "encryption")]
-        let cipher = self
-            .encryption
-            .as_ref()
-            .map_or(Ok(cipher), |secret| RecordCipher::new(secret, self.unprotected))?;
-        Ok((id_codec, cipher))
+/// To turn signing or encryption on by rolling deploy, set it together with `defer_protection`,
+/// then with `accept_unprotected`, and then alone.
+#[cfg(any(feature = "encryption", feature = "signing"))]
+impl SessionsBuilder {
+    /// Understands signed ids and encrypted sessions but makes none yet, so that this instance can
+    /// run beside those that have no secret. A protected session that it meets is turned back.
+    pub fn defer_protection(mut self) -> Self {
+        self.protection.rollout = super::Rollout::Reading;
+        self
+    }
+
+    /// Accepts, and upgrades, sessions from before signing or encryption was turned on. Remove it
+    /// once those have expired: until then neither keeps forgeries out. Default: they are unknown.
+    pub fn accept_unprotected(mut self) -> Self {
+        if self.protection.rollout == super::Rollout::Done {
+            self.protection.rollout = super::Rollout::Writing;
+        }
+        self
     }
 }
 

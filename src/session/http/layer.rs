@@ -4,7 +4,7 @@ use std::{
     fmt,
     pin::Pin,
     sync::Arc,
-    task::{self, Poll},
+    task::{self, Poll, ready},
 };
 
 use axum_core::{BoxError, body::Body, response::Response};
@@ -16,11 +16,11 @@ use tokio::time::{Sleep, sleep};
 use tower_layer::Layer;
 use tower_service::Service;
 
-use super::{Session, Sessions, response};
+use super::{Context, Session, Sessions, response};
 use crate::{
     response::has_failed,
     session::{
-        compat::bridge::Context,
+        compat::tower_sessions::{Bridge, Ending, release},
         request::{ResponseAction, finish},
     },
 };
@@ -62,16 +62,21 @@ where
 
     fn call(&mut self, mut request: Request<In>) -> Self::Future {
         let outer = request.extensions().get::<Session>().map(|outer| outer.0.clone());
-        let shared = std::iter::successors(outer.clone(), |context| context.outer.clone())
+        let shared = std::iter::successors(outer.as_ref(), |context| context.outer.as_ref())
             .find(|context| Arc::ptr_eq(&context.sessions.0, &self.sessions.0))
-            .and_then(|context| Some((context.tower()?, context)));
-        let is_owner = shared.is_none();
-        let (tower, context) = shared.unwrap_or_else(|| {
-            Context::new(self.sessions.clone(), request.method(), request.headers(), outer)
-        });
+            .filter(|context| !context.request.is_detached())
+            .cloned();
+        let must_finish = shared.as_ref().is_none_or(|shared| shared.request.is_for_test());
+        let (context, tower) = match shared {
+            Some(context) => {
+                let tower = Bridge::attach(&context, || Some(context.request.final_id()));
+                (context, tower)
+            }
+            None => Context::new(self.sessions.clone(), request.method(), request.headers(), outer),
+        };
         request.extensions_mut().insert(tower);
         request.extensions_mut().insert(Session(context.clone()));
-        let request_end = is_owner.then(|| UntilResponse(context));
+        let request_end = must_finish.then(|| UntilResponse { context, ending: Ending::Failed });
         SessionFuture {
             handling: self.inner.call(request),
             saving: None,
@@ -82,11 +87,18 @@ where
 }
 
 /// Detaches the session however the request ends: answered, cancelled or by a panic.
-struct UntilResponse(Arc<Context>);
+struct UntilResponse {
+    context: Arc<Context>,
+    ending: Ending,
+}
 
 impl Drop for UntilResponse {
     fn drop(&mut self) {
-        self.0.detach();
+        // A test's session goes on, for its next request.
+        if !self.context.request.is_for_test() {
+            self.context.request.detach();
+        }
+        release(&self.context, self.ending);
     }
 }
 
@@ -112,25 +124,29 @@ where
 
     fn poll(self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        let saving = match this.saving {
-            Some(saving) => saving,
+        let response = ready!(match this.saving {
+            Some(saving) => saving.as_mut().poll(cx),
             saving @ None => {
                 let handled = this.handling.poll(cx).map_ok(|response| response.map(Body::new));
-                let Some(UntilResponse(context)) = this.request else { return handled };
+                let Some(UntilResponse { context, .. }) = this.request else { return handled };
                 let Poll::Ready(response) = handled else {
                     keep_sliding(context, this.alarm, cx);
                     return Poll::Pending;
                 };
                 let response = response?;
-                if !context.has_news()
-                    && let Some(action) = finish::try_finish(&context.request)
-                {
-                    return Poll::Ready(Ok(respond(context, response, action)));
+                let is_plain = !context.bridge.has_news() && !context.request.is_for_test();
+                match is_plain.then(|| finish::try_finish(&context.request)).flatten() {
+                    Some(action) => Poll::Ready(respond(context, response, action)),
+                    None => {
+                        saving.insert(Box::pin(save(context.clone(), response))).as_mut().poll(cx)
+                    }
                 }
-                saving.insert(Box::pin(save(context.clone(), response)))
             }
-        };
-        saving.as_mut().poll(cx).map(Ok)
+        });
+        if let Some(request) = this.request.as_mut().filter(|_| !has_failed(&response)) {
+            request.ending = Ending::Answered;
+        }
+        Poll::Ready(Ok(response))
     }
 }
 
@@ -158,7 +174,7 @@ fn keep_sliding(
 
 async fn save(context: Arc<Context>, response: Response) -> Response {
     let has_failed = has_failed(&response);
-    let pulled = if has_failed { Ok(()) } else { context.pull().await };
+    let pulled = if has_failed { Ok(()) } else { context.bridge.pull().await };
     if has_failed || pulled.is_err() {
         finish::discard(&context.request);
     }
@@ -178,7 +194,7 @@ fn respond(context: &Context, mut response: Response, action: ResponseAction) ->
     if let Some(cookie) = action.cookie {
         shared.transport.write(context.channel, cookie, response.headers_mut());
     }
-    if action.varies || context.was_used_without_id() {
+    if action.varies || context.bridge.was_used_without_id() {
         shared.transport.vary(response.headers_mut());
     }
     response

@@ -1,10 +1,13 @@
 //! Sessions over HTTP.
 
 mod builder;
-pub(super) mod cookie;
+mod context;
+mod cookie;
 mod flash;
 mod id_codec;
 mod layer;
+mod other_layers;
+mod protection;
 mod response;
 mod return_to;
 mod session;
@@ -23,4 +26,8 @@ pub use self::{
     settings::SessionSettings,
     signed_in::SignedIn,
     transport::Transport,
+};
+pub(super) use self::{
+    context::{Context, expiry_from, log_lost_change},
+    protection::Rollout,
 };

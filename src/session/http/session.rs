@@ -7,13 +7,13 @@ use http::request::Parts;
 use serde::{Serialize, de::DeserializeOwned};
 use time::OffsetDateTime;
 
-use super::{flash, signed_in::signed_out};
+use super::{Context, expiry_from, flash, log_lost_change, signed_in::signed_out};
 use crate::{
     DeviceId, EndReason, Error, ErrorKind, Result, SignedIn,
     codec::Value,
     session::{
         background,
-        compat::bridge::Context,
+        compat::auth_attribute,
         login::LoginKind,
         record::{Attribute, Details, Expiry, decode_attribute, update_attribute},
         request::{RequestSession, connection},
@@ -53,8 +53,8 @@ pub struct Session(pub(in crate::session) Arc<Context>);
 // The rarer calls are boxed: inlined, their futures would make every handler's larger and deeper.
 impl Session {
     /// The request's session, with whatever was done through `tower_sessions::Session` taken in.
-    async fn request(&self) -> Result<&RequestSession> {
-        self.0.pull().await?;
+    pub(super) async fn request(&self) -> Result<&RequestSession> {
+        self.0.bridge.pull().await?;
         Ok(&self.0.request)
     }
 
@@ -63,9 +63,9 @@ impl Session {
         &self,
         change: impl FnOnce() -> F,
     ) -> Result<T> {
-        self.0.before_change().await?;
+        self.0.bridge.before_change().await?;
         let output = change().await;
-        let output = self.0.after_change().await.and(output)?;
+        let output = self.0.bridge.after_change().await.and(output)?;
         // No response is left to save what is pending.
         if self.0.request.is_detached() {
             self.save().await?;
@@ -117,12 +117,28 @@ impl Session {
 
     /// Removes an attribute and gives it. One that is not a `T` is an error, but removed too.
     pub async fn remove<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+        if key == auth_attribute::KEY {
+            return Box::pin(self.remove_auth_attribute()).await;
+        }
         self.change(|| self.0.request.set(key, None, |value| decode_attribute(key, value))).await?
     }
 
+    async fn remove_auth_attribute<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        let key = auth_attribute::KEY;
+        let value =
+            self.request().await?.get(key, |value| Ok(value.map(|it| it.value.decode(key))));
+        let Some(value) = value.await? else { return Ok(None) };
+        self.logout().await.and(value).map(Some)
+    }
+
     /// Removes every attribute. The session goes on, and its user stays signed in.
+    ///
+    /// axum-login keeps its user in an attribute, so for one of its users this is a logout.
     pub async fn clear(&self) {
         let clear = || async {
+            if auth_attribute::is_in(&self.0.request).await? {
+                return self.logout().await;
+            }
             self.0.request.clear();
             Ok(())
         };
@@ -151,6 +167,9 @@ impl Session {
 
     /// Removes an attribute atomically: of any number of parallel requests, one gets it.
     pub async fn take<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+        if key == auth_attribute::KEY {
+            return Box::pin(self.remove_auth_attribute()).await;
+        }
         if self.request().await?.get(key, |value| Ok(value.is_none())).await? {
             return Ok(None);
         }
@@ -175,8 +194,9 @@ impl Session {
     /// Gives the session a new id, as after a gain in privilege. The old id stops working with the
     /// write that stores the new one. The session's absolute limit stays.
     pub async fn cycle_id(&self) -> Result<()> {
-        self.request().await?.cycle_id().await?;
-        if self.0.request.is_detached() { self.save().await } else { Ok(()) }
+        self.change(|| self.0.request.cycle_id()).await?;
+        self.0.bridge.after_new_id().await;
+        Ok(())
     }
 
     /// Keeps the session for 30 days from its start or last login, idle or not, and past the
@@ -185,14 +205,14 @@ impl Session {
         self.expire(Expiry::Remembered);
     }
 
-    /// Gives this session an expiry of its own, on every instance. `None` and `OnSessionEnd`
-    /// restore the default.
+    /// Gives this session an expiry of its own, on every instance. `None` restores the default.
+    /// So does `OnSessionEnd`, but its cookie ends with the browser whatever the default is.
     ///
     /// The absolute timeout still ends a shorter `OnInactivity`. A longer one, or a date, holds
     /// for at most [`remember_for`](crate::SessionsBuilder::remember_for). The cookie's `Max-Age`
     /// follows the session's deadline.
     pub fn set_expiry(&self, expiry: Option<tower_sessions::Expiry>) {
-        self.expire(Expiry::from_tower(expiry, self.now()));
+        self.expire(expiry_from(&self.0.request.sessions, expiry));
     }
 
     /// Gives this session an idle and an absolute timeout of its own, as for an admin. Its cookie
@@ -203,7 +223,8 @@ impl Session {
     }
 
     fn expire(&self, expiry: Expiry) {
-        self.0.set_expiry(expiry);
+        self.0.bridge.ignore_expiry();
+        self.0.request.configure(|settings| settings.expiry = Some(expiry));
         self.save_if_detached();
     }
 
@@ -261,8 +282,10 @@ impl Session {
     }
 
     async fn sign_in(&self, user: String, kind: LoginKind) -> Result<()> {
-        let login = async move { self.0.request.writer().await.login(&user, kind).await.map(drop) };
-        self.change(|| Box::pin(login)).await
+        let login = async move { self.0.request.writer().await.login(&user, kind).await };
+        self.change(|| Box::pin(login)).await?;
+        self.0.bridge.after_new_id().await;
+        Ok(())
     }
 
     /// What the [`SignedIn`] extractor would give.
@@ -284,11 +307,7 @@ impl Session {
     /// Ends the session for good, on every instance and on Redis's replicas, and removes the
     /// cookie. No request in flight can bring it back. A later write starts a new session.
     pub async fn logout(&self) -> Result<()> {
-        // Nothing that is wrong with the attributes may stand in the way.
-        let _ = self.0.before_change().await;
-        Box::pin(async { self.0.request.writer().await.logout().await }).await?;
-        Box::pin(self.0.after_logout()).await;
-        Ok(())
+        Box::pin(self.0.logout()).await
     }
 
     /// Why the id that this request came with no longer works, if that is known.
@@ -315,23 +334,11 @@ impl Session {
 
     /// Saves what is pending now. Otherwise the layer does this before the response.
     pub async fn save(&self) -> Result<()> {
-        Box::pin(async { self.request().await?.writer().await.save().await }).await
+        Box::pin(self.0.save()).await
     }
 
     pub(crate) fn now(&self) -> crate::clock::Timestamp {
         self.0.request.sessions.store.now()
-    }
-
-    /// Who is signed in and the session's absolute limit, once the store has said again that the
-    /// session stands.
-    #[cfg(feature = "token")]
-    pub(crate) async fn confirm(&self) -> Result<Option<(SignedIn, crate::clock::Timestamp)>> {
-        let Some(loaded) = self.request().await?.live().await? else { return Ok(None) };
-        let confirmed =
-            crate::session::lookup::check_now(&self.0.request.sessions, &loaded).await?;
-        Ok(confirmed.live().and_then(|now| {
-            Some((SignedIn::of(now, &self.0.sessions)?, now.record.lifetime.limit))
-        }))
     }
 
     pub(crate) fn of(extensions: &http::Extensions) -> Result<&Self> {
@@ -342,49 +349,6 @@ impl Session {
             )
         })
     }
-}
-
-/// What the admission layer asks.
-#[cfg(feature = "admission")]
-impl Session {
-    /// The ids that the request claims to have. Nothing says that they were ever issued.
-    pub(crate) fn claimed_ids(&self) -> impl Iterator<Item = crate::session::Digest> {
-        self.0.request.presented.iter().map(|presented| presented.id.digest)
-    }
-
-    /// The id that the client will hold after `response`, if it is known to be a real one.
-    pub(crate) fn id_after<B>(
-        &self,
-        response: &http::Response<B>,
-    ) -> impl Future<Output = Result<Option<crate::session::Digest>>> + use<'_, B> {
-        // A failed request's pending changes are dropped, so they lead to no new id.
-        let has_failed = crate::response::has_failed(response);
-        async move {
-            if !has_failed && self.request().await?.will_have_id() {
-                return Ok(Some(self.0.request.final_id()));
-            }
-            Ok(self.0.request.known().map(|loaded| loaded.id().digest))
-        }
-    }
-}
-
-/// What the rate limit's layer asks.
-#[cfg(feature = "limit")]
-impl Session {
-    /// Where the session is kept, if the request came with an id.
-    pub(crate) fn place(&self) -> Option<(&crate::Store, crate::Key)> {
-        let RequestSession { sessions, presented, .. } = &self.0.request;
-        Some((&sessions.store, sessions.cell(presented.first()?.id.cell).key))
-    }
-
-    /// Like [`user`](Self::user), but a failure does not make the response a 503.
-    pub(crate) async fn try_user(&self) -> Result<Option<String>> {
-        Ok(self.0.request.try_live().await?.and_then(|loaded| loaded.record.user.clone()))
-    }
-}
-
-fn log_lost_change(error: Error) {
-    tracing::error!(%error, "a change to a session, made after its response, could not be stored");
 }
 
 impl<S: Sync> FromRequestParts<S> for Session {

@@ -2,16 +2,19 @@
 
 use std::{fmt, sync::Arc};
 
+use futures_util::future::join;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
-    Session, SessionLayer, SessionsBuilder, response::ErrorRenderer, transport::IdTransport,
+    Context, Session, SessionLayer, SessionsBuilder, response::ErrorRenderer,
+    transport::IdTransport,
 };
 use crate::{
     Device, DeviceId, Result, SessionView, Store,
     session::{
-        compat::bridge::Context,
+        compat::import,
         index::members,
+        policy::check_user,
         record::{Record, update_attribute},
         repository::SessionRepository,
         request::{Delivery, PresentedIds},
@@ -79,9 +82,11 @@ impl Sessions {
     /// # Ok(()) }
     /// ```
     ///
-    /// To test a whole router, give it `.layer(Extension(session))` in place of the session layer.
+    /// To test a whole router, wrap it in `.layer(Extension(session))`. A [`layer`](Self::layer) or
+    /// `auth_layer` of these sessions inside then serves that session in place of the cookie's, to
+    /// `tower_sessions::Session` and axum-login too.
     pub fn test_session(&self) -> Session {
-        Session(Context::alone(self.clone(), PresentedIds::new(), Delivery::Immediate))
+        Session(Arc::new(Context::alone(self.clone(), PresentedIds::new(), Delivery::Immediate)))
     }
 
     /// The user's live sessions, oldest first. It reads the user's index and each session in it.
@@ -109,7 +114,18 @@ impl Sessions {
     }
 
     async fn revoke_devices(&self, user: String, devices: Devices) -> Result<usize> {
-        Box::pin(revocation::revoke(&self.0.repository, &user, devices)).await
+        let sessions = &self.0.repository;
+        check_user(&user)?;
+        let unowned = async {
+            match devices {
+                Devices::Only(_) => Ok(()),
+                Devices::AllBut(keep) => import::revoke_unowned(sessions, Some(keep)).await,
+                Devices::All => import::revoke_unowned(sessions, None).await,
+            }
+        };
+        let (revoked, unowned) =
+            Box::pin(join(revocation::revoke(sessions, &user, devices), unowned)).await;
+        unowned.and(revoked)
     }
 
     /// Ends every session that passes `test`, signed in or not, and gives their number.
@@ -117,6 +133,9 @@ impl Sessions {
     /// It walks all keys with `SCAN`, a page at a time, and reads each session, so it is for
     /// operators and jobs. A session that starts meanwhile may be missed. It is safe to call again
     /// after an error.
+    ///
+    /// Sessions that wait in an [`Import`](crate::Import)'s store cannot be tested, so all of those
+    /// end too.
     ///
     /// ```
     /// # async fn close(sessions: cloakroom::Sessions) -> cloakroom::Result<()> {
@@ -129,6 +148,7 @@ impl Sessions {
         &self,
         test: impl Fn(&SessionView<'_>) -> bool + Sync,
     ) -> Result<usize> {
+        Box::pin(import::block_everyone(&self.0.repository)).await?;
         Box::pin(revocation::revoke_where(&self.0.repository, &test)).await
     }
 
@@ -160,8 +180,8 @@ impl Sessions {
     /// stored at once, and only a write or [`keep_alive`](Session::keep_alive) counts as activity.
     pub async fn open(&self, id: &str) -> Result<Option<Session>> {
         let presented = self.0.transport.ids([id.trim().as_bytes()]);
-        let context = Context::alone(self.clone(), presented, Delivery::WithResponse);
-        context.detach();
+        let context = Arc::new(Context::alone(self.clone(), presented, Delivery::WithResponse));
+        context.request.detach();
         Ok(context.request.live().await?.map(|_| Session(context.clone())))
     }
 
@@ -193,7 +213,7 @@ impl Sessions {
         members::count_unreadable(&self.0.repository, user).await
     }
 
-    #[cfg(feature = "admission")]
+    #[allow(dead_code, reason = "only the admission layer asks")]
     pub(crate) fn store_and_idle_timeout(&self) -> (Store, std::time::Duration) {
         (self.0.repository.store.clone(), self.0.repository.policy.timeouts.idle)
     }

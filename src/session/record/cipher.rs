@@ -3,36 +3,30 @@
 //! An encrypted session is [`SEALED`] and then the plain record, sealed with its Redis key as the
 //! label so that it opens nowhere else. Tombstones hold nothing private and stay as they are.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 
 use super::{
     Contents, Record,
     format::{SEALED, encode_record, encode_tombstone},
 };
-use crate::{Error, ErrorKind, Key, Result};
+use crate::{Error, ErrorKind, Key, Result, session::http::Rollout};
 
-#[cfg(not(feature = "encryption"))]
-use self::absent::Cipher;
-#[cfg(feature = "encryption")]
-use crate::codec::Cipher;
+trait Sealer: Send + Sync {
+    fn seal(&self, label: &[u8], plain: &[u8]) -> Result<Vec<u8>>;
 
-#[derive(Default)]
+    fn open(&self, label: &[u8], sealed: &[u8]) -> Result<Option<Bytes>>;
+}
+
+#[derive(Clone, Default)]
 pub(crate) struct RecordCipher {
     /// The current cipher comes first. Empty if sessions are stored in the clear.
-    ring: Vec<Cipher>,
-    accepts_plain: bool,
+    ring: Vec<Arc<dyn Sealer>>,
+    pub(crate) rollout: Rollout,
 }
 
 impl RecordCipher {
-    #[cfg(feature = "encryption")]
-    pub(crate) fn new(
-        secret: &crate::Secret,
-        unprotected: crate::session::policy::Unprotected,
-    ) -> Result<Self> {
-        let accepts_plain = unprotected == crate::session::policy::Unprotected::Accepted;
-        Ok(Self { ring: Cipher::ring(secret, "session record")?, accepts_plain })
-    }
-
     /// Gives `None` for contents that are not stored.
     pub(crate) fn encode(&self, key: &Key, contents: &Contents) -> Result<Option<Bytes>> {
         let plain = match contents {
@@ -49,8 +43,8 @@ impl RecordCipher {
     pub(crate) fn decode(&self, key: &Key, payload: &Bytes) -> Result<Contents> {
         let Some(sealed) = payload.strip_prefix(&SEALED) else {
             return Ok(match Contents::decode(payload)? {
-                contents if self.ring.is_empty() => contents,
-                Contents::Session(record) if self.accepts_plain => {
+                contents if !self.encrypts() => contents,
+                Contents::Session(record) if self.rollout == Rollout::Writing => {
                     Contents::Session(Record { is_outdated: true, ..record })
                 }
                 // Whoever can write to Redis could make up a plain session.
@@ -67,74 +61,88 @@ impl RecordCipher {
         };
         Ok(match Contents::decode(&plain)? {
             Contents::Session(record) => {
-                Contents::Session(Record { is_outdated: age > 0, was_sealed: true, ..record })
+                let is_outdated = age > 0 || !self.encrypts();
+                Contents::Session(Record { is_outdated, was_sealed: true, ..record })
             }
             contents => contents,
         })
     }
 
     pub(crate) fn encrypts(&self) -> bool {
-        !self.ring.is_empty()
+        !self.ring.is_empty() && self.rollout != Rollout::Reading
     }
 
     /// Gives `None` if encryption is off.
     pub(crate) fn seal(&self, label: &[u8], plain: &[u8]) -> Result<Option<Vec<u8>>> {
-        self.ring.first().map(|cipher| cipher.seal(label, plain)).transpose()
+        self.ring
+            .first()
+            .filter(|_| self.encrypts())
+            .map(|cipher| cipher.seal(label, plain))
+            .transpose()
     }
 
     /// Also gives the place in the ring of the cipher that opened it.
     pub(crate) fn open(&self, label: &[u8], sealed: &[u8]) -> Result<Option<(usize, Bytes)>> {
         for (age, cipher) in self.ring.iter().enumerate() {
             if let Some(plain) = cipher.open(label, sealed)? {
-                return Ok(Some((age, Bytes::from_owner(plain))));
+                return Ok(Some((age, plain)));
             }
         }
         Ok(None)
     }
 }
 
-/// Without the feature there can be no cipher, so the ring is always empty.
-#[cfg(not(feature = "encryption"))]
-mod absent {
-    use crate::Result;
+#[cfg(feature = "encryption")]
+mod encryption {
+    use std::sync::Arc;
 
-    pub(super) enum Cipher {}
+    use bytes::Bytes;
 
-    impl Cipher {
-        pub(super) fn seal(&self, _: &[u8], _: &[u8]) -> Result<Vec<u8>> {
-            match *self {}
+    use super::{RecordCipher, Sealer};
+    use crate::{Result, Secret, codec::Cipher};
+
+    impl Sealer for Cipher {
+        fn seal(&self, label: &[u8], plain: &[u8]) -> Result<Vec<u8>> {
+            Cipher::seal(self, label, plain)
         }
 
-        pub(super) fn open(&self, _: &[u8], _: &[u8]) -> Result<Option<Vec<u8>>> {
-            match *self {}
+        fn open(&self, label: &[u8], sealed: &[u8]) -> Result<Option<Bytes>> {
+            Ok(Cipher::open(self, label, sealed)?.map(Bytes::from_owner))
         }
     }
-}
 
-#[cfg(all(test, feature = "encryption"))]
-mod tests {
-    use super::*;
-    use crate::{Secret, session::policy::Unprotected};
+    impl RecordCipher {
+        pub(crate) fn with_secret(secret: &Secret) -> Result<Self> {
+            let ring = Cipher::ring(secret, "session record")?;
+            let ring = ring.into_iter().map(|cipher| Arc::new(cipher) as _).collect();
+            Ok(Self { ring, ..Self::default() })
+        }
+    }
 
-    /// Sealed by libsodium, with a key from Python's `hmac`.
-    const VERSION_1: &[u8] = b"\x01\x03\x01a nonce of 24 bytes, yes\
+    #[cfg(test)]
+    mod tests {
+        use super::*;
+        use crate::session::record::Contents;
+
+        /// Sealed by libsodium, with a key from Python's `hmac`.
+        const VERSION_1: &[u8] = b"\x01\x03\x01a nonce of 24 bytes, yes\
         \x34\xf7\x97\x56\xd8\x4b\x06\x3d\xef\xcf\x5d\x5e\x9a\x94\xce\x74\x06\xab\xf0\xa9\xe7\xbd\
         \x4f\xe8\x25\xa8\x85\xcc\x38\x81\xc5\xf3\x58\x33\x7f\xd2\xad\x2c\xf6\x28\xbd\x87\x0f\x53\
         \x35";
 
-    #[test]
-    fn version_1_is_pinned_and_bound_to_its_key() {
-        let cipher = RecordCipher::new(&Secret::new([7; 32]).unwrap(), Unprotected::Refused);
-        let cipher = cipher.unwrap();
-        let open = |condition| {
-            cipher
-                .decode(
-                    &crate::key::Prefix::new(None, "session", "data").key(condition),
-                    &VERSION_1.into(),
-                )
-                .unwrap()
-        };
-        assert!(matches!(open("a"), Contents::Session(record) if record.belongs_to("ada")));
-        assert!(matches!(open("b"), Contents::Unreadable));
+        #[test]
+        fn version_1_is_pinned_and_bound_to_its_key() {
+            let cipher = RecordCipher::with_secret(&Secret::new([7; 32]).unwrap()).unwrap();
+            let open = |condition| {
+                cipher
+                    .decode(
+                        &crate::key::Prefix::new(None, "session", "data").key(condition),
+                        &VERSION_1.into(),
+                    )
+                    .unwrap()
+            };
+            assert!(matches!(open("a"), Contents::Session(record) if record.belongs_to("ada")));
+            assert!(matches!(open("b"), Contents::Unreadable));
+        }
     }
 }

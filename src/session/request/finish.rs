@@ -135,7 +135,7 @@ fn respond(request: &RequestSession, mut state: MutexGuard<'_, State>) -> Respon
     }
     let varies = failure.is_some() || state.status.is_some() || cookie.is_some();
     state.discard();
-    state.is_detached = true;
+    state.is_detached = !request.is_for_test();
     let new = state.undelivered.take();
     drop(state);
     new.into_iter().for_each(|new| new.deliver());

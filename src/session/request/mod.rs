@@ -5,6 +5,7 @@
 
 pub(super) mod connection;
 pub(super) mod finish;
+mod login;
 mod logout;
 mod presented;
 mod session;

@@ -71,11 +71,15 @@ pub(super) async fn resolve(
         Some(Status::Replaced(_)) if own.len() > 1 => load_best().await?,
         best => best,
     };
-    match (best, old.first()) {
-        (None | Some(Status::Absent(None)), Some(old)) => {
+    let best = best.unwrap_or(Status::Absent(None));
+    // Behind a dead id, the old layer may have started another session during a rolling deploy.
+    let is_other = |old: &&&PresentedId| own.iter().all(|own| own.id.cell != old.id.cell);
+    match old.iter().find(is_other).filter(|_| best.live().is_none()) {
+        Some(old) => {
             import::adopt(sessions, old, deadline).await?;
-            lookup::load(sessions, old.id, deadline).await
+            let imported = lookup::load(sessions, old.id, deadline).await?;
+            Ok(std::cmp::min_by_key(best, imported, rank))
         }
-        (best, _) => Ok(best.unwrap_or(Status::Absent(None))),
+        None => Ok(best),
     }
 }

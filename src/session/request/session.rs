@@ -15,6 +15,7 @@ use crate::{
         id::{Digest, SessionId},
         loaded::{Activity, LoadedSession, Status},
         lookup,
+        policy::check_user,
         record::{Attribute, Attributes, Expiry, Scope},
         repository::SessionRepository,
     },
@@ -70,6 +71,10 @@ impl RequestSession {
 
     pub(crate) fn is_detached(&self) -> bool {
         self.state().is_detached
+    }
+
+    pub(crate) fn is_for_test(&self) -> bool {
+        self.delivery == Delivery::Immediate
     }
 
     /// Waits for the request's other writes. All steps of this one share a deadline.
@@ -132,10 +137,25 @@ impl RequestSession {
         )
     }
 
-    /// The live session, if there is one.
+    /// The live session, if there is one. A staged login is stored first, since it changes that.
     pub(in crate::session) async fn live(&self) -> Result<Option<Arc<LoadedSession>>> {
         self.load(None).await?;
+        if self.state().login.is_some() {
+            Box::pin(async { self.writer().await.save().await }).await?;
+        }
         Ok(self.known())
+    }
+
+    /// Whether the client's id is that of a live session, or was until that got another.
+    pub(in crate::session) async fn is_known(&self) -> Result<bool> {
+        self.load(None).await?;
+        Ok(match &self.state().status {
+            Some(Status::Live(_)) => true,
+            Some(Status::Replaced(now)) => {
+                now.record.access.has_just_rotated(self.sessions.store.now())
+            }
+            _ => false,
+        })
     }
 
     /// The live session, if this request has found or made one. It reads nothing.
@@ -144,7 +164,7 @@ impl RequestSession {
     }
 
     /// Like [`live`](Self::live), but after a failure the request goes on as if it had not tried.
-    #[cfg(feature = "limit")]
+    #[allow(dead_code, reason = "only the rate limit asks")]
     pub(in crate::session) async fn try_live(&self) -> Result<Option<Arc<LoadedSession>>> {
         let before = self.state().failure.clone();
         self.live().await.inspect_err(|_| self.state().failure = before)
@@ -212,6 +232,30 @@ impl RequestSession {
         state.note(may_write)
     }
 
+    /// Who is signed in, or is about to be, as far as this request knows. It reads nothing.
+    pub(crate) fn user(&self) -> Option<String> {
+        let state = self.state();
+        state.login.clone().or_else(|| state.live()?.record.user.clone())
+    }
+
+    /// Takes in that a login is coming, so that [`final_id`](Self::final_id) is that login's.
+    pub(crate) fn expect_login(&self) -> Result<()> {
+        let mut state = self.state();
+        state.may_get_new_id().map(|()| state.wants_new_id = true)
+    }
+
+    /// Signs `user` in when the request is saved. Another user's attributes are gone from now on.
+    pub(crate) async fn stage_login(&self, user: &str) -> Result<()> {
+        check_user(user)?;
+        self.load(None).await?;
+        self.expect_login()?;
+        if self.user().is_some_and(|known| known != user) {
+            self.clear();
+        }
+        self.state().login = Some(user.to_owned());
+        Ok(())
+    }
+
     pub(crate) async fn end_reason(&self) -> Result<Option<EndReason>> {
         self.load(None).await?;
         let state = self.state();
@@ -253,7 +297,7 @@ impl RequestSession {
     }
 
     /// Whether the client will hold an id once what is pending has been saved.
-    #[cfg(feature = "admission")]
+    #[allow(dead_code, reason = "only the admission layer asks")]
     pub(crate) fn will_have_id(&self) -> bool {
         let state = self.state();
         state.live().is_some() || !state.changes.apply(&Attributes::default()).is_empty()

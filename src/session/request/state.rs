@@ -27,6 +27,8 @@ pub(super) struct State {
     /// Counts changes of the two above, so that a save forgets only what it has stored.
     pub(super) edits: u32,
     pub(super) wants_new_id: bool,
+    /// The user whom the next save signs in, in one write with `changes`.
+    pub(super) login: Option<String>,
     pub(super) activity: Activity,
     /// The deadline that this request has asked for in the background.
     pub(super) slid_to: Timestamp,
@@ -165,13 +167,24 @@ impl State {
         }
     }
 
+    /// Fails once no response is left to carry a new id.
+    pub(super) fn may_get_new_id(&self) -> Result<()> {
+        if !self.is_detached {
+            return Ok(());
+        }
+        Err(Error::config(
+            "the response has been sent, so a new session id cannot reach the client; \
+             start, sign in or rotate the session before responding",
+        ))
+    }
+
     /// Whether the request has asked for anything that is not stored yet.
     pub(super) fn is_dirty(&self) -> bool {
         let has_settings = match self.live() {
             Some(loaded) => self.wants_new_id || self.settings.would_change(&loaded.record),
             None => !self.settings.is_empty() || (self.wants_new_id && self.lost.is_some()),
         };
-        has_settings || !self.changes.is_empty()
+        has_settings || !self.changes.is_empty() || self.login.is_some()
     }
 
     /// Writes what is pending into `record`.
@@ -194,7 +207,7 @@ impl State {
     }
 
     pub(super) fn discard(&mut self) {
-        (self.changes, self.settings, self.wants_new_id) = Default::default();
+        (self.changes, self.settings, self.wants_new_id, self.login) = Default::default();
     }
 
     /// Notes an error that says the store and the handler's idea of the session have parted.

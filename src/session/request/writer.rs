@@ -5,21 +5,19 @@ use std::sync::{
     atomic::{AtomicU32, Ordering::Relaxed},
 };
 
-use futures_util::future::join;
 use tokio::{sync::MutexGuard, time::Instant};
 
 use super::{
-    Delivery, RequestSession, logout,
+    RequestSession, login, logout,
     state::{CookieState, State},
 };
 use crate::{
-    EndReason, Error, ErrorKind, Result,
+    EndReason, ErrorKind, Result,
     session::{
         id::{SessionId, Token},
         index::{Entry, admission},
         loaded::{LoadedSession, Status, session_ended},
-        login::{Login, LoginKind, Way},
-        policy::check_user,
+        login::LoginKind,
         record::{Attribute, Notice, Record, Role},
         repository::EditOptions,
         rotation::NewId,
@@ -28,10 +26,10 @@ use crate::{
 
 /// A request's turn to write.
 pub(in crate::session) struct Writer<'a> {
-    request: &'a RequestSession,
-    deadline: Instant,
+    pub(super) request: &'a RequestSession,
+    pub(super) deadline: Instant,
     /// The request's count of edits when they were last applied to a record.
-    applied: AtomicU32,
+    pub(super) applied: AtomicU32,
     _turn: MutexGuard<'a, ()>,
 }
 
@@ -53,6 +51,7 @@ impl<'a> Writer<'a> {
     ) -> Result<T> {
         let (request, sessions) = (self.request, &self.request.sessions);
         self.request.load(Some(self.deadline)).await?;
+        self.store_staged_login().await?;
         let must_rotate = { request.state().wants_new_id };
         if let Some(old) = request.known().filter(|_| must_rotate) {
             // What is written after `cycle_id` must never be readable with the old id.
@@ -128,6 +127,9 @@ impl<'a> Writer<'a> {
 
     /// Writes what is pending to the session, which has been read.
     pub(super) async fn commit(&self) -> Result<()> {
+        if self.request.state().login.is_some() {
+            return self.store_staged_login().await;
+        }
         let apply = |record: &mut Record| self.apply_pending(record);
         if let Some(loaded) = self.request.known() {
             let (wants_new_id, sets_expiry) = {
@@ -150,7 +152,7 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
-    fn apply_pending(&self, record: &mut Record) -> Result<()> {
+    pub(super) fn apply_pending(&self, record: &mut Record) -> Result<()> {
         let mut state = self.request.state();
         self.applied.store(state.edits, Relaxed);
         let before = state.undelivered.is_some().then(|| record.attributes.clone());
@@ -226,20 +228,15 @@ impl<'a> Writer<'a> {
         self.adopt(new, created).await
     }
 
-    fn new_id(&self) -> Result<NewId> {
+    pub(super) fn new_id(&self) -> Result<NewId> {
         let mut state = self.request.state();
-        if state.is_detached {
-            return Err(Error::config(
-                "the response has been sent, so a new session id cannot reach the client; \
-                 start, sign in or rotate the session before responding",
-            ));
-        }
+        state.may_get_new_id()?;
         let id = state.next_id.take().map_or_else(SessionId::random, |id| *id);
         Ok(NewId::new(&self.request.sessions, id, self.deadline))
     }
 
     /// Makes `new` the request's id, or takes it back if the write with this outcome has failed.
-    async fn adopt(&self, new: NewId, outcome: Result<()>) -> Result<()> {
+    pub(super) async fn adopt(&self, new: NewId, outcome: Result<()>) -> Result<()> {
         let written = outcome.and_then(|()| new.written.clone().ok_or_else(session_ended));
         let error = match written {
             Ok(written) => {
@@ -252,7 +249,7 @@ impl<'a> Writer<'a> {
                 // The new id stands on the earlier one, which can no longer be taken back.
                 earlier.into_iter().for_each(|earlier| earlier.deliver());
                 let (is_immediate, is_detached) =
-                    (self.request.delivery == Delivery::Immediate, self.request.is_detached());
+                    (self.request.is_for_test(), self.request.is_detached());
                 let new = self.request.state().undelivered.take_if(|_| is_immediate || is_detached);
                 new.into_iter().filter(|_| is_immediate).for_each(|new| new.deliver());
                 return Ok(());
@@ -272,45 +269,16 @@ impl<'a> Writer<'a> {
         failed
     }
 
-    pub(crate) async fn login(&self, user: &str, kind: LoginKind) -> Result<Way> {
-        check_user(user)?;
-        let (request, sessions, deadline) = (self.request, &self.request.sessions, self.deadline);
-        request.state().check_store()?;
-        let mut new = self.new_id()?;
-        let (loaded, index) =
-            join(request.load(Some(deadline)), sessions.index.read(user, deadline)).await;
-        let index = loaded.and(request.state().note(index))?;
-
-        let prepare = |record: &mut Record, way| {
-            if way != Way::Switch {
-                return self.apply_pending(record);
-            }
-            // What the request has changed so far was meant for the other user.
-            let state = request.state();
-            self.applied.store(state.edits, Relaxed);
-            state.settings.apply(record, &sessions.policy);
-            Ok(())
-        };
-        let login =
-            Login { sessions, user, kind, scope: request.scope, prepare: &prepare, deadline };
-        let outcome = async {
-            let status = request.state().status.clone();
-            if let Some(Status::Live(old) | Status::Replaced(old)) = status {
-                if let Some(way) = login.run(&mut new, Some(&old), index.clone()).await? {
-                    return Ok(way);
-                }
-                let status =
-                    sessions.status(old.holder, sessions.read(old.cell.name, deadline).await?);
-                let ended = Status::Absent(Some(EndReason::Revoked));
-                request.state().set_status(if status.live().is_some() { ended } else { status });
-            }
-            request.state().may_write()?;
-            login.run(&mut new, None, index).await?.ok_or_else(session_ended)
+    pub(crate) async fn login(&self, user: &str, kind: LoginKind) -> Result<()> {
+        if self.request.state().login.as_ref().is_some_and(|staged| staged != user) {
+            self.store_staged_login().await?;
         }
-        .await;
-        self.adopt(new, outcome.clone().map(drop)).await?;
-        request.state().saved(self.applied.load(Relaxed));
-        outcome
+        login::sign_in(self, user, kind).await
+    }
+
+    async fn store_staged_login(&self) -> Result<()> {
+        let Some(user) = self.request.state().login.clone() else { return Ok(()) };
+        Box::pin(login::sign_in(self, &user, LoginKind::SignIn)).await
     }
 
     pub(crate) async fn logout(&self) -> Result<()> {

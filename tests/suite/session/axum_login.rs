@@ -1,5 +1,7 @@
 //! axum-login on top of the layer.
 
+mod agreement;
+
 use std::convert::Infallible;
 
 use axum::{Router, extract::Path, http::StatusCode, routing::get};
@@ -34,6 +36,9 @@ impl AuthUser for User {
     }
 }
 
+/// The one user who can sign in, but whom the backend does not find afterwards.
+const DELETED: u32 = 404;
+
 #[derive(Clone)]
 struct Everyone;
 
@@ -47,7 +52,7 @@ impl AuthnBackend for Everyone {
     }
 
     async fn get_user(&self, id: &u32) -> Result<Option<User>, Infallible> {
-        Ok(Some(User(*id)))
+        Ok((*id != DELETED).then_some(User(*id)))
     }
 }
 
@@ -158,11 +163,6 @@ async fn its_old_sessions_are_imported_with_their_user(backend: &Backend) {
 async fn the_next_user_never_gets_a_value_built_on_the_last_users(backend: &Backend) {
     let (app, a, b) = instances(backend, |builder| builder).await;
     let first = Browser::default().get(&a, "/login/7/seen").await.browser();
-    first.get(&b, "/login/8/seen").await.leaves_cookie(StatusCode::CONFLICT);
-
-    let second = first.get(&b, "/login/8/other").await.browser();
-    assert_eq!(
-        (app.get::<Vec<u32>>(&second, "seen").await, app.get(&second, "other").await),
-        (None, Some(vec![8]))
-    );
+    let second = first.get(&b, "/login/8/seen").await.browser();
+    assert_eq!(app.get(&second, "seen").await, Some(vec![8]));
 }

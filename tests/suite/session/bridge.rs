@@ -1,5 +1,8 @@
 //! `tower_sessions::Session`, alone and beside the native one.
 
+mod expiry;
+mod late;
+
 use axum::http::StatusCode;
 use cloakroom::{EndReason, Session};
 
@@ -247,4 +250,24 @@ async fn a_write_after_delete_starts_a_new_session() {
         .await;
     let fresh = reply.browser();
     assert_eq!((b.get(&fresh, "notice").await, b.name(&fresh).await), (Some(1), None));
+}
+
+#[tokio::test]
+async fn the_tower_id_follows_a_native_login_or_cycle_id() {
+    let [a, b] = Backend::new(Kind::Memory).apps().await;
+    for is_login in [true, false] {
+        let rotate = async |Both { native, tower }| {
+            if is_login {
+                native.login("ada").await?
+            } else {
+                native.cycle_id().await?
+            }
+            assert!(tower.get_value("name").await?.is_some());
+            Ok(tower.id().unwrap().to_string())
+        };
+        let reply = a.both(&a.visitor().await, rotate).await;
+        let (id, browser) = (reply.body.clone(), reply.browser());
+        let later = b.both(&browser, async |both| Ok(both.tower.id().unwrap().to_string()));
+        assert_eq!(later.await.body, id);
+    }
 }

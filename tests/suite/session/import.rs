@@ -1,5 +1,9 @@
 //! Moving from tower-sessions and its Redis store.
 
+mod instance;
+mod races;
+mod rolling;
+
 use axum::{Router, extract::Path, http::StatusCode, routing::get};
 use cloakroom::{CookieSettings, Import, Session, tower_sessions};
 use futures_util::future::join_all;
@@ -18,6 +22,12 @@ on_every_store!(
     a_failing_old_store_signs_no_one_out,
 );
 
+async fn old_store(url: &str) -> RedisStore<Client> {
+    let client = Builder::from_config(Config::from_url(url).unwrap()).build().unwrap();
+    client.init().await.unwrap();
+    RedisStore::new(client)
+}
+
 /// The app before the move.
 struct Old {
     server: Server,
@@ -27,10 +37,7 @@ struct Old {
 impl Old {
     async fn start() -> Self {
         let server = Server::start();
-        let client =
-            Builder::from_config(Config::from_url(&server.url()).unwrap()).build().unwrap();
-        client.init().await.unwrap();
-        Self { server, store: RedisStore::new(client) }
+        Self { store: old_store(&server.url()).await, server }
     }
 
     async fn member(&self, user: &str) -> Browser {
@@ -46,8 +53,7 @@ impl Old {
     }
 
     fn import(&self) -> Import {
-        Import::new(self.store.clone(), "id")
-            .user(|record| Some(record.data.get("user")?.as_str()?.to_owned()))
+        instance::import(self.store.clone())
     }
 
     async fn successors(&self, backend: &Backend) -> [App; 2] {
@@ -154,30 +160,4 @@ async fn a_failing_old_store_signs_no_one_out(backend: &Backend) {
         .leaves_cookie(StatusCode::SERVICE_UNAVAILABLE);
     old.server.run::<()>("ACL SETUSER default +get");
     assert_eq!(b.user(&browser).await.as_deref(), Some("ada"));
-}
-
-#[tokio::test(start_paused = true)]
-async fn revoke_all_holds_when_an_import_is_cancelled() {
-    use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-    use cloakroom::tower_sessions::{MemoryStore, Session as OldSession};
-    use futures_util::FutureExt;
-    use sha2::{Digest, Sha256};
-
-    let store = MemoryStore::default();
-    let old = OldSession::new(None, store.clone().into(), None);
-    old.insert("name", "ada").await.unwrap();
-    old.save().await.unwrap();
-    let old = old.id().unwrap();
-    let import = cloakroom::Import::new(store, "id").user(|_| Some("ada".into()));
-    let [a, b] =
-        Backend::new(Kind::Memory).apps_with(|builder| builder.import(import.clone())).await;
-    b.0.revoke_all("ada").await.unwrap();
-
-    // The client hangs up as soon as the import has to wait.
-    a.user(&Browser::with("cookie", format!("id={old}"))).now_or_never();
-    tokio::time::sleep(std::time::Duration::from_secs(60)).await;
-
-    let id = Sha256::digest([*b"cloakroom import", old.0.to_le_bytes()].concat());
-    let cookie = format!("__Host-session={}", URL_SAFE_NO_PAD.encode(&id[..16]));
-    assert_eq!(b.user(&Browser::with("cookie", cookie)).await, None);
 }
