@@ -17,7 +17,11 @@ use tokio::{
 };
 
 use super::reader::{NewEntries, News, Position, Reader, from_streams};
-use crate::{Store, queue::backend::EntryId, store::Command};
+use crate::{
+    Store,
+    queue::backend::EntryId,
+    store::{Command, in_background},
+};
 
 /// A worker that joins restarts the read on a new connection, so those that come together wait
 /// for each other this long.
@@ -120,7 +124,7 @@ impl SharedRead {
         let streams = BTreeMap::from_iter(from_start);
         let Some(first) = streams.keys().next().filter(|_| streams.len() > 1) else { return true };
         let command = from_streams(Command::new("XREAD"), &streams);
-        let reply = self.store.command(first, command, self.store.deadline()).await;
+        let reply = in_background(self.store.command(first, command, self.store.deadline())).await;
         let found = reply.and_then(|reply| NewEntries::parse(&reply, streams.keys().copied()));
         found.is_ok_and(|found| found.streams() == streams.len())
     }

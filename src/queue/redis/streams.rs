@@ -14,7 +14,7 @@ use crate::{
         policy::Fate,
         record::IDENTITY_LEN,
     },
-    store::{Command, Reply, Script},
+    store::{Command, Reply, Script, in_background},
 };
 
 macro_rules! scripts {
@@ -55,6 +55,11 @@ impl Streams {
         self.send(script.timed()).await
     }
 
+    /// No request waits for a worker's call, so it must not crowd out those that one waits for.
+    async fn run_for_worker(&self, script: Command) -> Result<Reply> {
+        in_background(self.run(script)).await
+    }
+
     async fn send(&self, command: Command) -> Result<Reply> {
         self.store.command(&self.keys.ready, command, self.store.deadline()).await
     }
@@ -74,14 +79,15 @@ impl Backend for Streams {
 
     async fn promote(&self) -> Result<Duration> {
         let Keys { ready, delayed, dead, wakeup, .. } = &self.keys;
-        match self.run(Command::script(&PROMOTE, [ready, delayed, dead, wakeup])).await? {
+        match self.run_for_worker(Command::script(&PROMOTE, [ready, delayed, dead, wakeup])).await?
+        {
             Reply::Nil => Ok(Duration::MAX),
             wait => reply::number(&wait).map(Duration::from_millis),
         }
     }
 
     async fn take(&self, by: &Consumer, count: usize) -> Result<Taken> {
-        let taken = self.run(self.script_for(by, &TAKE).number(count as u64)).await?;
+        let taken = self.run_for_worker(self.script_for(by, &TAKE).number(count as u64)).await?;
         let [entries, last] = taken.items() else { return Err(reply::unexpected()) };
         Ok(Taken { entries: reply::list(entries, reply::entry)?, last: reply::id(last)? })
     }
@@ -89,7 +95,7 @@ impl Backend for Streams {
     async fn renew(&self, by: &Consumer, ids: &[EntryId]) -> Result<Vec<LeaseStatus>> {
         let command = self.script_for(by, &RENEW);
         let command = ids.iter().map(EntryId::to_string).fold(command, Command::arg);
-        let statuses = reply::list(&self.run(command).await?, reply::lease_status)?;
+        let statuses = reply::list(&self.run_for_worker(command).await?, reply::lease_status)?;
         if statuses.len() == ids.len() { Ok(statuses) } else { Err(reply::unexpected()) }
     }
 
@@ -118,11 +124,11 @@ impl Backend for Streams {
                 start(&[ready, dead], "dead").arg(job.clone()).arg(note.encode())
             }
         };
-        reply::number(&self.run(command).await?)
+        reply::number(&self.run_for_worker(command).await?)
     }
 
     async fn overdue(&self) -> Result<Option<Vec<Overdue>>> {
-        match self.run(Command::script(&OVERDUE, [&self.keys.ready])).await? {
+        match self.run_for_worker(Command::script(&OVERDUE, [&self.keys.ready])).await? {
             Reply::Nil => Ok(None),
             overdue => reply::list(&overdue, reply::overdue).map(Some),
         }
@@ -130,7 +136,7 @@ impl Backend for Streams {
 
     async fn reclaim(&self, by: &Consumer, overdue: Overdue) -> Result<Option<Entry>> {
         let command = self.script_for(by, &RECLAIM).arg(overdue.id.to_string());
-        let entries = self.run(command.number(millis(overdue.idle))).await?;
+        let entries = self.run_for_worker(command.number(millis(overdue.idle))).await?;
         Ok(reply::list(&entries, reply::entry)?.pop())
     }
 
