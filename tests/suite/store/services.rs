@@ -154,3 +154,21 @@ async fn a_unix_socket_is_reached() {
     let _server = Server::with(&format!("unixsocket {path}\nrequirepass hunter2"));
     many_sign_in_and_out(&app_at(&format!("unix://:hunter2@{path}?db=1")).await).await;
 }
+
+#[tokio::test]
+async fn a_reply_of_another_shape_is_not_taken_for_a_write() {
+    let server = Server::start();
+    let proxy = Proxy::to(&server).await;
+    let table = patient().connect(proxy.url()).await.unwrap().table::<u8>("test", "shapes");
+    table.set("first", 1, HOUR).await.unwrap();
+    for reply in ["+OK\r\n", ":1\r\n", "*0\r\n", "*2\r\n:0\r\n:2\r\n", "*2\r\n:0\r\n$-1\r\n"] {
+        // After a pause, a check of the server's role would be the first to be answered.
+        crate::support::eventually("a write gets the reply", async || {
+            table.set(noise(8), 1, HOUR).await.unwrap();
+            proxy.harm_next(Harm::Answer(reply));
+            let outcome = table.set(noise(8), 1, HOUR).await;
+            outcome.is_err_and(|error| error.kind() == ErrorKind::Unconfirmed)
+        })
+        .await;
+    }
+}

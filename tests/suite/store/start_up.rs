@@ -1,6 +1,6 @@
 //! Connecting, and the errors that say why it failed.
 
-use cloakroom::{ErrorKind, Store, StoreBuilder};
+use cloakroom::{ErrorKind, StoreBuilder};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpListener,

@@ -76,3 +76,23 @@ async fn no_request_waits_for_a_connection_or_a_script() {
     assert_eq!(relay.connections(), before);
     assert!(!server.says("INFO errorstats", "NOSCRIPT"));
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn an_operation_whose_time_is_up_is_not_sent_and_closes_no_connection() {
+    let server = Server::start();
+    let relay = Relay::to(&server).await;
+    let timeout = std::time::Duration::from_secs(2);
+    let store = patient().timeout(timeout).connect(relay.url()).await.unwrap();
+    let table = store.table::<u8>("test", "slow");
+    table.set("a", 1, HOUR).await.unwrap();
+    server.run::<()>("CONFIG RESETSTAT");
+    let slowly = |_| {
+        tokio::task::block_in_place(|| std::thread::sleep(timeout));
+        2
+    };
+    let error = table.update("a", HOUR, slowly).await.unwrap_err();
+    assert_eq!(error.kind(), cloakroom::ErrorKind::Unavailable);
+    assert_eq!(table.get("a").await.unwrap(), Some(1));
+    assert!(!server.says("INFO commandstats", "cmdstat_eval"));
+    assert_eq!(relay.connections(), 3);
+}

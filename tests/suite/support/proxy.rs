@@ -21,6 +21,8 @@ pub enum Harm {
     LateReply(Duration),
     /// The call itself is held back, and is delivered even if its sender has hung up.
     LateCall(Duration),
+    /// The call runs, and this is sent in place of the reply.
+    Answer(&'static str),
 }
 
 pub struct Proxy {
@@ -100,6 +102,7 @@ async fn relay(
                 match (read?, harm.take()) {
                     (0, _) | (_, Some(Harm::Cut)) => return Ok(()),
                     (_, Some(Harm::LateReply(delay))) => sleep(delay).await,
+                    (_, Some(Harm::Answer(reply))) => replies = reply.into(),
                     _ if !lag.is_zero() => sleep(lag).await,
                     _ => {}
                 }

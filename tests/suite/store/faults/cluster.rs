@@ -80,3 +80,17 @@ async fn the_replica_of_an_only_shard_is_found_without_its_master() {
     replica.run::<()>("CLUSTER FAILOVER TAKEOVER");
     eventually("the replica serves", async || app.0.list("ada").await.is_ok()).await;
 }
+
+/// The stand-in is what a master is once it has been cut off from its Cluster, but not from the
+/// app, and replaced: it claims its old slots, and answers `CLUSTERDOWN` for them.
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_replaced_master_that_can_still_be_reached_is_not_believed() {
+    let _alone = alone().await;
+    let (cluster, stand_in) = (Cluster::start(600_000), Server::with("cluster-enabled yes"));
+    stand_in.run_all::<()>((0..5461).map(|slot| format!("CLUSTER ADDSLOTS {slot}")));
+    let load = Load::start(&format!("{}?node=127.0.0.1:{}", cluster.url(), stand_in.port), SAFE_TIMEOUT).await;
+    stand_in.run::<()>("CONFIG RESETSTAT");
+    eventually("it is asked again", async || stand_in.says("INFO commandstats", "cmdstat_cluster")).await;
+    load.recovers(Instant::now()).await;
+    load.finish(MayCost::Nothing).await;
+}
