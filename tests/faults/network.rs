@@ -42,7 +42,7 @@ async fn logins_work_with_redis_280_ms_away() {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn an_idle_instance_outlasts_an_idle_limit_and_sends_little() {
-    const IDLE: Duration = Duration::from_secs(110);
+    const IDLE: Duration = Duration::from_secs(126);
     let server = Server::start();
     let network = Network { idle_limit: Some(Duration::from_secs(45)), ..Network::default() };
     let relay = Relay::over(network, &server).await;
@@ -62,7 +62,7 @@ async fn an_idle_instance_outlasts_an_idle_limit_and_sends_little() {
 
     let _alone = alone().await;
     log_out(&app, &ada).await;
-    assert_eq!(relay.connections(), 3);
+    assert_eq!(relay.connections(), 2);
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
@@ -80,9 +80,9 @@ async fn a_thousand_lost_logouts_are_made_again_within_two_seconds() {
     server.kill();
     server.restart();
     let (back, other) = (Instant::now(), self::app(&server.url()).await);
-    for browser in &browsers {
-        eventually("it is logged out again", async || other.user(browser).await.is_none()).await;
-    }
+    let users = async || join_all(browsers.iter().map(|browser| other.user(browser))).await;
+    eventually("all are logged out again", async || users().await.iter().all(Option::is_none))
+        .await;
     figure(format_args!("all seen logged out after {} ms", back.elapsed().as_millis()));
     assert!(back.elapsed() < Duration::from_secs(2));
 }

@@ -39,11 +39,11 @@ pub(super) async fn connect(
         tracker.look_up(&mut discovery, limit, Duration::ZERO).await?;
 
         let masters = tracker.router.masters();
-        let controls = join_all(masters.iter().map(|master| master.connect())).await;
+        let connections = join_all(masters.iter().map(|master| master.connect())).await;
         // An instance may start while a shard is down, as it would keep running.
-        let first = controls.iter().position(Result::is_ok).unwrap_or(0);
+        let first = connections.iter().position(Result::is_ok).unwrap_or(0);
         let node = &masters[first].state;
-        match &controls[first] {
+        match &connections[first] {
             // Managed Clusters hand out plain URLs.
             Err(Fault::Unreachable(ConnectError::WrongMode(Mode::Cluster)))
                 if matches!(url.topology, Topology::Standalone) =>
@@ -52,11 +52,11 @@ pub(super) async fn connect(
                 continue;
             }
             Err(fault) => return Err(fault.clone().into_start_up_error(&node.address)),
-            Ok(control) => Trial { connection: control, node, limit }.run().await?,
+            Ok(connection) => Trial { connection, node, limit }.run().await?,
         }
-        let open = masters.iter().zip(&controls).filter_map(|(master, control)| {
-            let control = control.as_ref().ok()?;
-            Some(control.within(limit, Wait::probe(control, &master.state)))
+        let open = masters.iter().zip(&connections).filter_map(|(master, connection)| {
+            let connection = connection.as_ref().ok()?;
+            Some(connection.within(limit, Wait::probe_if_due(connection, &master.state)))
         });
         // One that fails is tried again by its node's monitor.
         join_all(open).await;

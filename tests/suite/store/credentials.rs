@@ -52,7 +52,7 @@ async fn open_connections_sign_in_again_before_their_token_expires() {
     let before = ids();
     server.run_all::<()>(["ACL SETUSER app >hunter3".into(), "CONFIG RESETSTAT".into()]);
     *token.lock() = Some("hunter3");
-    eventually("each has signed in", async || stat(&server, "cmdstat_auth:calls=") == 3).await;
+    eventually("each has signed in", async || stat(&server, "cmdstat_auth:calls=") == 2).await;
     store.health().await.unwrap();
     assert_eq!(ids(), before);
 }

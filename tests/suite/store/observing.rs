@@ -57,6 +57,6 @@ async fn operations_are_timed_and_failures_counted() {
     }
     assert!(count("cloakroom_redis_errors_total", Some("refused")) > 0);
     assert!(count("cloakroom_redis_faults_total", Some("refused")) > 0);
-    assert_eq!(count("cloakroom_redis_connections_total", None), 3);
+    assert_eq!(count("cloakroom_redis_connections_total", None), 2);
     assert_eq!(count("cloakroom_conflicts_total", None), 1);
 }

@@ -85,11 +85,15 @@ async fn a_server_that_is_too_old_is_named() {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("redis://:hunter2@{}", listener.local_addr().unwrap());
     tokio::spawn(async move {
-        let (mut socket, mut call) = (listener.accept().await.unwrap().0, [0; 256]);
-        while let Ok(length @ 1..) = socket.read(&mut call).await {
-            let is_hello = String::from_utf8_lossy(&call[..length]).contains("HELLO");
-            let reply = if is_hello { "*2\r\n+version\r\n+6.0.20\r\n" } else { "+OK\r\n" };
-            socket.write_all(reply.as_bytes()).await.unwrap();
+        while let Ok((mut socket, _)) = listener.accept().await {
+            tokio::spawn(async move {
+                let mut call = [0; 256];
+                while let Ok(length @ 1..) = socket.read(&mut call).await {
+                    let is_hello = String::from_utf8_lossy(&call[..length]).contains("HELLO");
+                    let reply = if is_hello { "*2\r\n+version\r\n+6.0.20\r\n" } else { "+OK\r\n" };
+                    socket.write_all(reply.as_bytes()).await.unwrap();
+                }
+            });
         }
     });
     is_wrong(&url, "too old (6.0.20); cloakroom needs 6.2").await;

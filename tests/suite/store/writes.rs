@@ -94,5 +94,5 @@ async fn an_operation_whose_time_is_up_is_not_sent_and_closes_no_connection() {
     assert_eq!(error.kind(), cloakroom::ErrorKind::Unavailable);
     assert_eq!(table.get("a").await.unwrap(), Some(1));
     assert!(!server.says("INFO commandstats", "cmdstat_eval"));
-    assert_eq!(relay.connections(), 3);
+    assert_eq!(relay.connections(), 2);
 }

@@ -34,9 +34,8 @@ impl Node {
         handover: Duration,
     ) -> Self {
         let state = Arc::new(NodeState::new(address, deployment));
-        let [main, critical, control] = [(); 3].map(|()| Arc::new(Connector::for_node(&state)));
-        let monitor =
-            Arc::new(Monitor::new(state.clone(), [main.clone(), critical.clone(), control]));
+        let [main, critical] = [(); 2].map(|()| Arc::new(Connector::for_node(&state)));
+        let monitor = Arc::new(Monitor::new(state.clone(), [main.clone(), critical.clone()]));
         Self {
             usable_from: Instant::now() + handover,
             main: Pipeline::spawn(main, state.clone(), Purpose::Main),
@@ -65,8 +64,8 @@ impl Node {
         self.monitor.is_connected()
     }
 
-    /// Waits until all its connections are open, and gives the one that carries no operations.
+    /// Waits until its connections are open, and gives the one that may be blocked.
     pub(in crate::store::redis) async fn connect(&self) -> Result<Arc<Connection>, Fault> {
-        self.monitor.connect().await.map(|[.., control]| control)
+        self.monitor.connect().await.map(|[_, critical]| critical)
     }
 }

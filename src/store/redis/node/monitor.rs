@@ -2,31 +2,31 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures_util::future::{join3, select_all};
+use futures_util::future::{join, select_all};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{NodeState, RoleCheck, Wait};
 use crate::{
     outage::OutageLog,
-    store::redis::{command::Command, connection::Connection, connector::Connector, fault::Fault},
+    store::redis::{connection::Connection, connector::Connector, fault::Fault},
 };
 
 /// Some load balancers forget a connection after 45 idle seconds, and some services bill for each
-/// command. Three connections at this interval send 223,000 in a month.
-const KEEP_ALIVE: Duration = Duration::from_secs(36);
+/// command. Two connections at this interval send 130,000 in a month.
+const KEEP_ALIVE: Duration = Duration::from_secs(41);
 /// How often the state is looked at. That alone sends nothing.
 const TICK: Duration = Duration::from_millis(500);
 const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
 
 pub(super) struct Monitor {
     node: Arc<NodeState>,
-    /// For the main pipeline, the critical one, and the monitor's own commands.
-    connectors: [Arc<Connector>; 3],
+    /// For the main pipeline and the critical one.
+    connectors: [Arc<Connector>; 2],
     log: OutageLog,
 }
 
 impl Monitor {
-    pub(super) fn new(node: Arc<NodeState>, connectors: [Arc<Connector>; 3]) -> Self {
+    pub(super) fn new(node: Arc<NodeState>, connectors: [Arc<Connector>; 2]) -> Self {
         Self { node, connectors, log: OutageLog::default() }
     }
 
@@ -34,10 +34,10 @@ impl Monitor {
         self.connectors.iter().any(|connector| connector.current().is_some())
     }
 
-    pub(super) async fn connect(&self) -> Result<[Arc<Connection>; 3], Fault> {
-        let [a, b, c] = &self.connectors;
-        let (a, b, c) = join3(a.connection(), b.connection(), c.connection()).await;
-        Ok([a?, b?, c?])
+    pub(super) async fn connect(&self) -> Result<[Arc<Connection>; 2], Fault> {
+        let [main, critical] = &self.connectors;
+        let (main, critical) = join(main.connection(), critical.connection()).await;
+        Ok([main?, critical?])
     }
 
     pub(super) async fn run(self: Arc<Self>) {
@@ -50,7 +50,8 @@ impl Monitor {
                     let closed = connections.iter().map(|connection| Box::pin(connection.closed()));
                     tokio::select! {
                         _ = select_all(closed) => {}
-                        () = self.watch(&connections) => {}
+                        () = self.check(&connections) => {}
+                        () = self.probe_replicas() => {}
                         () = self.renew_credentials(&connections) => {}
                     }
                 }
@@ -65,44 +66,63 @@ impl Monitor {
     }
 
     /// Runs for ever. A check that fails closes what has to be closed, so its error is dropped.
-    async fn watch(&self, [main, critical, control]: &[Arc<Connection>; 3]) {
-        let node = &*self.node;
-        let limits = node.deployment.options.limits;
-        let limit = limits.timeout.max(Duration::from_secs(1));
-        // These wait behind the operations on their connections, which know best when to give up.
-        let busy_limit = 4 * (limit + limits.replica_timeout());
-        let check_role =
-            || control.within(limit, RoleCheck::send(control, node).finish(control, node));
-        let (mut last_kept_alive, mut last_probe) = (Instant::now(), None);
+    async fn check(&self, [main, critical]: &[Arc<Connection>; 2]) {
+        let (node, limit) = (&*self.node, self.limit());
+        let check_role = || main.within(limit, RoleCheck::send(main, node).finish(main, node));
+        let mut last_kept_alive = Instant::now();
         loop {
             sleep(TICK).await;
             let now = Instant::now();
             if now - last_kept_alive >= KEEP_ALIVE {
-                (last_kept_alive, last_probe) = (now, None);
-                let time = main.within(busy_limit, node.read_clock(main));
-                let ping = critical.within(busy_limit, critical.call(Command::new("PING")));
-                let _ = join3(time, ping, check_role()).await;
-            }
-            let is_at_risk = node.replicas.lock().is_at_risk(now);
-            if is_at_risk {
+                last_kept_alive = now;
+                // `TIME` may have to wait behind a few `WAIT`s.
+                let _ =
+                    join(check_role(), critical.within(2 * limit, node.read_clock(critical))).await;
+            } else if node.replicas.lock().is_at_risk(now) {
                 let _ = check_role().await;
-            }
-            // An idle instance probes a lagging replica only as often as it keeps alive.
-            if is_at_risk || last_probe.is_none() || !node.tells_replication() {
-                let probe = Wait::probe(control, node);
-                if control
-                    .within(limit + limits.replica_timeout(), probe)
-                    .await
-                    .is_ok_and(|sent| sent)
-                {
-                    last_probe = Some(now);
-                }
             }
         }
     }
 
+    /// Runs for ever. A probe blocks its connection, so it has one of its own while they go on.
+    async fn probe_replicas(&self) {
+        let node = &*self.node;
+        let mut last: Option<(Connector, Instant)> = None;
+        loop {
+            sleep(TICK).await;
+            last = last.filter(|(_, at)| at.elapsed() < KEEP_ALIVE);
+            let wanted = {
+                let (mut replicas, now) = (node.replicas.lock(), Instant::now());
+                // An idle instance probes a lagging replica only as often as it keeps alive.
+                let is_idle =
+                    last.is_some() && node.tells_replication() && !replicas.is_at_risk(now);
+                if is_idle || !node.deployment.wait.is_available() {
+                    None
+                } else {
+                    replicas.probe(now)
+                }
+            };
+            let Some(wanted) = wanted else { continue };
+            let connector = last.take().map_or_else(
+                || Connector::new(node.address.clone(), node.deployment.options.clone()),
+                |(connector, _)| connector,
+            );
+            if let Ok(connection) = connector.connection().await {
+                let _ =
+                    connection.within(self.limit(), Wait::probe(&connection, node, wanted)).await;
+            }
+            last = Some((connector, Instant::now()));
+        }
+    }
+
+    /// How long a server that is merely busy may take.
+    fn limit(&self) -> Duration {
+        let limits = self.node.deployment.options.limits;
+        limits.timeout.max(Duration::from_secs(1)) + limits.replica_timeout()
+    }
+
     /// Runs for ever.
-    async fn renew_credentials(&self, connections: &[Arc<Connection>; 3]) {
+    async fn renew_credentials(&self, connections: &[Arc<Connection>; 2]) {
         let options = &self.node.deployment.options;
         loop {
             sleep(TICK).await;

@@ -60,17 +60,25 @@ impl Wait {
         if is_enough { Ok(()) } else { Err(Fault::Unreplicated) }
     }
 
-    /// Writes something and counts the replicas that confirm it, if that could add any.
-    /// Gives whether it did.
-    pub(in crate::store::redis) async fn probe(
+    /// Counts the replicas if the server does not list them, or lists some that have not confirmed.
+    pub(in crate::store::redis) async fn probe_if_due(
         connection: &Connection,
         node: &NodeState,
-    ) -> Result<bool, Fault> {
-        let deployment = &node.deployment;
+    ) -> Result<(), Fault> {
         let wanted = node.replicas.lock().probe(Instant::now());
-        let Some(wanted) = wanted.filter(|_| deployment.wait.is_available()) else {
-            return Ok(false);
-        };
+        match wanted.filter(|_| node.deployment.wait.is_available()) {
+            Some(wanted) => Self::probe(connection, node, wanted).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Writes something, and from then on expects as many replicas as confirm it.
+    pub(super) async fn probe(
+        connection: &Connection,
+        node: &NodeState,
+        wanted: u32,
+    ) -> Result<(), Fault> {
+        let deployment = &node.deployment;
         let key = node.probe_key.lock().clone().filter(|_| deployment.probes.is_available());
         let write = key.map(|key| connection.call(Command::script(&PROBE, [&key]).arg("clear")));
         // Less than a write allows, so that a replica at the limit does not come and go.
@@ -81,7 +89,7 @@ impl Wait {
         }
         let confirmed = wait.count(connection, node).await?;
         node.replicas.lock().readmit(confirmed);
-        Ok(true)
+        Ok(())
     }
 
     fn send(connection: &Connection, node: &NodeState, wanted: u32, limit: Duration) -> Self {

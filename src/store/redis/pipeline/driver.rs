@@ -132,7 +132,7 @@ impl Driver {
                     let is_shed = |job: &Job| job.send_by <= now && !self.window.has_room(job.lane);
                     self.backlog.refuse(&Fault::Overloaded, is_shed);
                     self.backlog.refuse(&Fault::NotSent, |job| job.deadline <= now);
-                    if let Some(next) = link.expire(now) {
+                    if let Some(next) = link.expire(&mut self.window, now) {
                         self.timer.ring_by(next.max(now + TICK));
                     }
                 }

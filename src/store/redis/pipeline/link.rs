@@ -153,7 +153,7 @@ impl Link {
     /// Answers the callers whose time is up, and gives the moment at which to look again.
     ///
     /// A late reply alone is no reason to close the connection on the other callers.
-    pub(super) fn expire(&mut self, now: Instant) -> Option<Instant> {
+    pub(super) fn expire(&mut self, window: &mut Window, now: Instant) -> Option<Instant> {
         let mut next_deadline = None;
         for job in self.flights.iter_mut().flat_map(|flight| &mut flight.jobs) {
             if job.deadline <= now {
@@ -165,6 +165,7 @@ impl Link {
         let is_silent = now - self.last_reply >= self.longest_silence();
         if self.is_overdue(now) && (is_silent || next_deadline.is_none()) {
             self.connection.close();
+            window.collapse();
         }
         next_deadline.into_iter().chain(self.overdue_at()).min()
     }

@@ -27,14 +27,15 @@ pub(super) struct Window {
 struct Usage {
     jobs: usize,
     sent_bytes: usize,
-    /// The average reply's size, times [`REPLIES_AVERAGED`].
+    /// The average size of the last `replies`, or a guess while there are none.
     reply_bytes: usize,
+    replies: usize,
 }
 
 impl Window {
     pub(super) fn new() -> Self {
         let mut lanes = [Usage::default(); Lane::ALL.len()];
-        lanes[Lane::Reads as usize].reply_bytes = FIRST_GUESS * REPLIES_AVERAGED;
+        lanes[Lane::Reads as usize].reply_bytes = FIRST_GUESS;
         Self { limit: INITIAL, lanes }
     }
 
@@ -43,7 +44,7 @@ impl Window {
     }
 
     pub(super) fn expected_reply(&self, lane: Lane) -> usize {
-        self.lanes[lane as usize].reply_bytes / REPLIES_AVERAGED
+        self.lanes[lane as usize].reply_bytes
     }
 
     /// Two jobs always fit, so that the connection stays busy however large they are.
@@ -73,8 +74,15 @@ impl Window {
         usage.jobs -= 1;
         usage.sent_bytes -= job.size;
         if let Some(size) = reply_size {
-            usage.reply_bytes = usage.reply_bytes - usage.reply_bytes / REPLIES_AVERAGED + size;
+            usage.replies = REPLIES_AVERAGED.min(usage.replies + 1);
+            usage.reply_bytes = (usage.reply_bytes * (usage.replies - 1) + size) / usage.replies;
         }
+    }
+
+    /// Starts again from two jobs a lane. The replies that never came may have been huge.
+    pub(super) fn collapse(&mut self) {
+        self.limit = SMALLEST;
+        self.lanes.iter_mut().for_each(|usage| (usage.reply_bytes, usage.replies) = (SMALLEST, 0));
     }
 
     /// Takes in that a flight which was sent at `load` took `latency`, where `goal` is wanted.

@@ -88,9 +88,12 @@ async fn a_replaced_master_that_can_still_be_reached_is_not_believed() {
     let _alone = alone().await;
     let (cluster, stand_in) = (Cluster::start(600_000), Server::with("cluster-enabled yes"));
     stand_in.run_all::<()>((0..5461).map(|slot| format!("CLUSTER ADDSLOTS {slot}")));
-    let load = Load::start(&format!("{}?node=127.0.0.1:{}", cluster.url(), stand_in.port), SAFE_TIMEOUT).await;
+    let load =
+        Load::start(&format!("{}?node=127.0.0.1:{}", cluster.url(), stand_in.port), SAFE_TIMEOUT)
+            .await;
     stand_in.run::<()>("CONFIG RESETSTAT");
-    eventually("it is asked again", async || stand_in.says("INFO commandstats", "cmdstat_cluster")).await;
+    eventually("it is asked again", async || stand_in.says("INFO commandstats", "cmdstat_cluster"))
+        .await;
     load.recovers(Instant::now()).await;
     load.finish(MayCost::Nothing).await;
 }

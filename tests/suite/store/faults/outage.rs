@@ -80,7 +80,7 @@ async fn an_outage_piles_nothing_up_and_leaves_no_stale_write() {
     within(2 * SECOND, "serving after its return", thawed.elapsed());
     // Redis has then worked through all that was left in the abandoned connections.
     let clients = || server.run::<String>("CLIENT LIST").lines().count();
-    eventually("abandoned connections are closed", async || clients() <= 4).await;
+    eventually("abandoned connections are closed", async || clients() <= 3).await;
     assert_eq!(server.run::<u32>("DBSIZE"), 1);
     assert_eq!(app.name(&ada).await.as_deref(), Some("ada"));
 }
