@@ -24,8 +24,6 @@ mod redis;
 mod replay;
 mod write_queue;
 
-#[allow(unused_imports)]
-pub(crate) use self::priority::in_background;
 #[cfg(feature = "tls")]
 pub use self::redis::tls::Tls;
 #[cfg(test)]
@@ -38,6 +36,7 @@ pub(crate) use self::{
     blocking::BlockingReader,
     cell::{Cell, Durability, Snapshot, Written},
     modify::Change,
+    priority::in_background,
     redis::command::{Command, Reply, Script},
 };
 pub use self::{builder::StoreBuilder, handle::Store, redis::credentials::Credentials};

@@ -6,7 +6,6 @@ tokio::task_local! {
 
 /// Runs `work`, such as a watcher's poll or a worker's upkeep, so that its operations have a queue
 /// of their own and a smaller share of a busy connection. They then cannot crowd out requests.
-#[allow(dead_code)]
 pub(crate) fn in_background<F: Future>(work: F) -> impl Future<Output = F::Output> {
     BACKGROUND.scope((), work)
 }
