@@ -207,7 +207,7 @@ impl SessionsBuilder {
             when_full: settings.when_full.unwrap_or_default(),
             records_events,
             has_persistent_cookie: settings.persistent_cookie.unwrap_or(false),
-            scopes: settings.table.is_none().then_some(transport.scopes),
+            scopes: settings.table.is_none().then_some([transport.scope; 2]),
         };
         check(&policy)?;
         settings.table.iter().try_for_each(|table| settings::name("the sessions' table", table))?;
@@ -237,22 +237,27 @@ impl SessionsBuilder {
     }
 }
 
-/// To turn signing or encryption on by rolling deploy, set it together with `defer_protection`,
-/// then with `accept_unprotected`, and then alone.
 #[cfg(any(feature = "encryption", feature = "signing"))]
 impl SessionsBuilder {
-    /// Understands signed ids and encrypted sessions but makes none yet, so that this instance can
-    /// run beside those that have no secret. A protected session that it meets is turned back.
-    pub fn defer_protection(mut self) -> Self {
-        self.protection.rollout = super::Rollout::Reading;
+    /// Understands signed ids but hands out none yet, so that this instance can run beside those
+    /// that have no secret. Deploy [`accept_unprotected`](Self::accept_unprotected) in its place next.
+    pub fn defer_signing(mut self) -> Self {
+        self.protection.signing = super::Rollout::Reading;
+        self
+    }
+
+    /// Reads encrypted sessions but stores none yet, so that this instance can run beside those
+    /// that have no secret. Deploy [`accept_unprotected`](Self::accept_unprotected) in its place next.
+    pub fn defer_encryption(mut self) -> Self {
+        self.protection.encryption = super::Rollout::Reading;
         self
     }
 
     /// Accepts, and upgrades, sessions from before signing or encryption was turned on. Remove it
     /// once those have expired: until then neither keeps forgeries out. Default: they are unknown.
     pub fn accept_unprotected(mut self) -> Self {
-        if self.protection.rollout == super::Rollout::Done {
-            self.protection.rollout = super::Rollout::Writing;
+        for rollout in [&mut self.protection.signing, &mut self.protection.encryption] {
+            *rollout = super::Rollout::Writing.min(*rollout);
         }
         self
     }

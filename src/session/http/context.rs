@@ -42,7 +42,7 @@ impl Context {
             );
         }
         let context = Arc::new(Self {
-            request: request_session(&sessions, channel, presented, Delivery::WithResponse),
+            request: request_session(&sessions, presented, Delivery::WithResponse),
             bridge: Bridge::default(),
             sessions,
             channel,
@@ -56,7 +56,7 @@ impl Context {
     /// A context that belongs to no request.
     pub(super) fn alone(sessions: Sessions, presented: PresentedIds, delivery: Delivery) -> Self {
         Self {
-            request: request_session(&sessions, Channel::Cookie, presented, delivery),
+            request: request_session(&sessions, presented, delivery),
             bridge: Bridge::default(),
             sessions,
             channel: Channel::Cookie,
@@ -100,12 +100,11 @@ pub(in crate::session) fn log_lost_change(error: Error) {
 
 fn request_session(
     sessions: &Sessions,
-    channel: Channel,
     presented: PresentedIds,
     delivery: Delivery,
 ) -> RequestSession {
     let repository = sessions.0.repository.clone();
-    let scope = repository.policy.scopes.map_or(Scope::ANY, |scopes| scopes[channel as usize]);
+    let scope = repository.policy.scopes.map_or(Scope::ANY, |[scope, _]| scope);
     RequestSession::new(repository, presented, scope, delivery)
 }
 

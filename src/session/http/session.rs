@@ -16,7 +16,7 @@ use crate::{
         compat::auth_attribute,
         login::LoginKind,
         record::{Attribute, Details, Expiry, decode_attribute, update_attribute},
-        request::{RequestSession, connection},
+        request::{Mark, PendingSettings, RequestSession, connection},
     },
 };
 
@@ -64,13 +64,24 @@ impl Session {
         change: impl FnOnce() -> F,
     ) -> Result<T> {
         self.0.bridge.before_change().await?;
+        let mark = self.0.request.mark();
         let output = change().await;
         let output = self.0.bridge.after_change().await.and(output)?;
-        // No response is left to save what is pending.
         if self.0.request.is_detached() {
-            self.save().await?;
+            Box::pin(self.save_since(mark)).await?;
         }
         Ok(output)
+    }
+
+    /// Saves a change for which no response is left. Other tasks may be saving theirs too.
+    async fn save_since(&self, mark: Mark) -> Result<()> {
+        self.0.save().await?;
+        if self.0.request.was_dropped(mark) {
+            let message =
+                "the change was part of another task's write to the session, which failed";
+            return Err(Error::new(ErrorKind::Unconfirmed, message));
+        }
+        Ok(())
     }
 
     /// Replaces an attribute by what `change` makes of it, atomically and at once.
@@ -85,11 +96,15 @@ impl Session {
         .await
     }
 
-    /// After the response, saves a change whose caller cannot be told of a failure.
-    fn save_if_detached(&self) {
+    /// Changes a setting whose caller cannot be told of a failure.
+    fn configure(&self, change: impl FnOnce(&mut PendingSettings)) {
+        let mark = self.0.request.mark();
+        self.0.request.configure(change);
         if self.0.request.is_detached() {
             let session = self.clone();
-            background::start(async move { session.save().await.unwrap_or_else(log_lost_change) });
+            let save =
+                async move { session.save_since(mark).await.unwrap_or_else(log_lost_change) };
+            background::start(save);
         }
     }
 
@@ -224,8 +239,7 @@ impl Session {
 
     fn expire(&self, expiry: Expiry) {
         self.0.bridge.ignore_expiry();
-        self.0.request.configure(|settings| settings.expiry = Some(expiry));
-        self.save_if_detached();
+        self.configure(|settings| settings.expiry = Some(expiry));
     }
 
     /// When the session will end unless it is used again after this request, by whichever of its
@@ -242,8 +256,7 @@ impl Session {
     /// Names the session in device lists, as in "Firefox on Linux". Cut to 256 characters.
     pub fn set_label(&self, label: &str) {
         let label = label.chars().take(MAX_LABEL_CHARS).collect();
-        self.0.request.configure(|settings| settings.label = Some(label));
-        self.save_if_detached();
+        self.configure(|settings| settings.label = Some(label));
     }
 
     /// Stores a value of the app's own for device lists, such as the address and the user agent.
@@ -255,10 +268,11 @@ impl Session {
                 format!("a device's details may have at most {MAX_DETAILS_LEN} bytes of JSON");
             return Err(Error::new(ErrorKind::TooLarge, message));
         }
+        let mark = self.0.request.mark();
         self.0
             .request
             .configure(|settings| settings.details = Some(Details::new(details.borrowed())));
-        if self.0.request.is_detached() { self.save().await } else { Ok(()) }
+        if self.0.request.is_detached() { Box::pin(self.save_since(mark)).await } else { Ok(()) }
     }
 
     /// Signs `user` in, under a new id and with the absolute timeout started anew. Call it only

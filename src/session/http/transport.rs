@@ -45,18 +45,18 @@ pub(in crate::session) struct IdTransport {
     pub(in crate::session) transport: Transport,
     pub(in crate::session) cookie: SessionCookie,
     pub(in crate::session) id_codec: IdCodec,
-    /// What a session is issued for over each channel: the cookie, and then the header.
-    pub(in crate::session) scopes: [Scope; 2],
+    /// What a session is issued for.
+    pub(in crate::session) scope: Scope,
 }
 
 impl IdTransport {
     pub(super) fn new(transport: Transport, cookie: SessionCookie, id_codec: IdCodec) -> Self {
-        let scopes = match transport {
-            Transport::Cookie => [cookie.scope(); 2],
-            Transport::Header => [Scope::HEADER; 2],
-            Transport::CookieAndHeader => [cookie.scope(), Scope::HEADER],
+        let scope = match transport {
+            // The cookie's name is all that tells two such apps apart, so it binds the header too.
+            Transport::Cookie | Transport::CookieAndHeader => cookie.scope(),
+            Transport::Header => Scope::HEADER,
         };
-        Self { transport, cookie, id_codec, scopes }
+        Self { transport, cookie, id_codec, scope }
     }
 
     pub(in crate::session) fn read(&self, headers: &HeaderMap) -> (Channel, PresentedIds) {

@@ -13,6 +13,7 @@ use crate::{
         record::Role,
         repository::{EditOptions, SessionRepository},
     },
+    store::in_background,
 };
 
 /// How long [`ended`] pauses while it has no session to watch yet.
@@ -88,7 +89,7 @@ pub(in crate::session) async fn ended(request: &RequestSession) -> EndReason {
             }
         };
         match seen {
-            Some(seen) => return watch(&request.sessions, seen).await,
+            Some(seen) => return in_background(watch(&request.sessions, seen)).await,
             None => sleep(PAUSE).await,
         }
     }

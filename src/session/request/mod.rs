@@ -15,6 +15,7 @@ mod writer;
 pub(super) use self::{
     finish::{CookieAction, ResponseAction},
     presented::{Origin, PresentedId, PresentedIds},
-    session::{Delivery, RequestSession},
+    session::{Delivery, Mark, RequestSession},
+    state::PendingSettings,
     writer::Writer,
 };

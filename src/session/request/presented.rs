@@ -42,6 +42,12 @@ pub(super) async fn resolve(
     presented: &[PresentedId],
     deadline: Instant,
 ) -> Result<Status> {
+    // A browser keeps its old cookie long after its session has been imported.
+    if let [own, PresentedId { origin: Origin::Imported(_), .. }] = presented
+        && let live @ Status::Live(_) = lookup::load(sessions, own.id, deadline).await?
+    {
+        return Ok(live);
+    }
     let (old, own): (Vec<&PresentedId>, Vec<_>) =
         presented.iter().partition(|presented| matches!(presented.origin, Origin::Imported(_)));
     let rank = |status: &Status| match status {

@@ -41,6 +41,12 @@ pub(crate) enum Delivery {
     Immediate,
 }
 
+#[derive(Clone, Copy)]
+pub(crate) struct Mark {
+    edits: u32,
+    failed_saves: u32,
+}
+
 impl RequestSession {
     pub(in crate::session) fn new(
         sessions: Arc<SessionRepository>,
@@ -207,6 +213,18 @@ impl RequestSession {
         self.state().stage(name, &self.sessions.policy, now, |before| Ok((value, look(before))))
     }
 
+    /// To be taken before a change is staged, for [`was_dropped`](Self::was_dropped).
+    pub(crate) fn mark(&self) -> Mark {
+        let state = self.state();
+        Mark { edits: state.edits, failed_saves: state.failed_saves }
+    }
+
+    /// Whether a change that was staged after `mark` may have gone with another task's failed save.
+    pub(crate) fn was_dropped(&self, mark: Mark) -> bool {
+        let now = self.mark();
+        now.failed_saves != mark.failed_saves && now.edits != mark.edits
+    }
+
     pub(crate) fn clear(&self) {
         let mut state = self.state();
         state.changes.clear();
@@ -228,7 +246,8 @@ impl RequestSession {
         let mut state = self.state();
         let may_write = state.may_write();
         // An id that has not left this instance is as new as can be.
-        state.wants_new_id = may_write.is_ok() && state.undelivered.is_none();
+        let is_new = state.undelivered.as_ref().is_some_and(|new| !new.spares_old_id);
+        state.wants_new_id = may_write.is_ok() && (!is_new || state.login.is_some());
         state.note(may_write)
     }
 

@@ -26,6 +26,8 @@ pub(super) struct State {
     pub(super) settings: PendingSettings,
     /// Counts changes of the two above, so that a save forgets only what it has stored.
     pub(super) edits: u32,
+    /// Counts the saves after the response that have failed, and dropped what was pending.
+    pub(super) failed_saves: u32,
     pub(super) wants_new_id: bool,
     /// The user whom the next save signs in, in one write with `changes`.
     pub(super) login: Option<String>,

@@ -68,8 +68,12 @@ impl<'a> Writer<'a> {
                 None => record.attributes.get(name),
             };
             let (after, output) = change(before)?;
-            record.attributes =
-                record.attributes.with([(name, after.as_ref().map(Attribute::borrowed))]);
+            let changed = record.attributes.with([(name, after.as_ref().map(Attribute::borrowed))]);
+            // An undo may drop the request's own value, but what it has taken must stay spent.
+            if let (Some(_), Some(new)) = (&after, &mut request.state().undelivered) {
+                new.note_save(&record.attributes, &changed);
+            }
+            record.attributes = changed;
             Ok(output)
         };
         let output = self.edit(&loaded, update).await?;
@@ -121,6 +125,7 @@ impl<'a> Writer<'a> {
             let mut state = self.request.state();
             if state.is_detached {
                 state.discard();
+                state.failed_saves = state.failed_saves.wrapping_add(1);
             }
         })
     }
@@ -243,7 +248,9 @@ impl<'a> Writer<'a> {
                 let earlier = {
                     let mut state = self.request.state();
                     state.set_status(Status::Live(written));
-                    (state.cookie, state.wants_new_id) = (CookieState::New, false);
+                    state.cookie = CookieState::New;
+                    // After a reauthentication, `cycle_id` has still to shut the old id out.
+                    state.wants_new_id &= new.spares_old_id;
                     state.undelivered.replace(Box::new(new))
                 };
                 // The new id stands on the earlier one, which can no longer be taken back.
@@ -298,6 +305,7 @@ impl<'a> Writer<'a> {
                 cookie: CookieState::LoggedOut,
                 failure: state.failure.take(),
                 activity: state.activity,
+                failed_saves: state.failed_saves,
                 is_detached: state.is_detached,
                 ..State::default()
             };

@@ -2,6 +2,7 @@
 
 mod expiry;
 mod late;
+mod sequences;
 
 use axum::http::StatusCode;
 use cloakroom::{EndReason, Session};

@@ -42,6 +42,7 @@ async fn a_made_up_id_never_reaches_redis() {
     let (id, signature) = real.cookie().split_once('.').unwrap();
     let swapped = format!("{}.{signature}", other.cookie().split_once('.').unwrap().0);
 
+    server.run::<()>("CONFIG RESETSTAT");
     for forged in [id.to_owned(), format!("{id}."), format!("{id}.{}", "A".repeat(22)), swapped] {
         assert_eq!(app.name(&Browser::with("cookie", forged)).await, None);
     }
@@ -116,4 +117,11 @@ fn a_short_secret_fails_to_build() {
         assert!(!format!("{builder:?}").contains("hunter2"));
         assert!(builder.build().unwrap_err().to_string().contains("shorter than 32 bytes"));
     }
+}
+
+#[tokio::test]
+async fn an_app_that_signs_can_add_encryption_by_rolling_deploy() {
+    let signing = Sessions::builder(Store::memory()).sign_ids(secret(1));
+    let deferring = App(signing.clone().encrypt(secret(1)).defer_encryption().build().unwrap());
+    visit(&App(signing.build().unwrap()), &mut deferring.member("ada").await).await;
 }

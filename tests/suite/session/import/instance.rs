@@ -102,7 +102,7 @@ async fn app(step: &str, url: &str) -> Router {
         "import" => builder.import(import(old)),
         "plain" => builder,
         #[cfg(all(feature = "encryption", feature = "signing"))]
-        "defer" => protected.defer_protection(),
+        "defer" => protected.defer_signing().defer_encryption(),
         #[cfg(all(feature = "encryption", feature = "signing"))]
         "accept" => protected.accept_unprotected(),
         #[cfg(all(feature = "encryption", feature = "signing"))]
