@@ -6,13 +6,16 @@
 use crate::{
     DeviceId, EndReason, Error, Result, WhenFull,
     clock::Timestamp,
-    codec::wire::{Reader, Writer},
+    codec::wire::Reader,
     session::{id::Digest, record::Record},
 };
 
 const VERSION: u8 = 2;
 const ENTRY_LEN: usize = 37;
 const PENDING: u8 = 0x80;
+/// Pending logins among the newest eighth of a limit are left alone. On an account that many sign
+/// in to, each login would otherwise push out the one before, whose id is still on its way back.
+const RECENT_SHARE: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Entry {
@@ -68,30 +71,34 @@ impl Entry {
         Some(Self { device, cell, expires, live_until, state })
     }
 
-    fn write(&self, out: &mut Vec<u8>) {
-        out.extend_from_slice(&self.device.0);
-        out.extend_from_slice(&self.cell.0);
-        out.time(self.expires);
-        out.time(self.live_until);
-        out.push(match self.state {
+    fn to_bytes(self) -> [u8; ENTRY_LEN] {
+        let mut bytes = [0; ENTRY_LEN];
+        bytes[..8].copy_from_slice(&self.device.0);
+        bytes[8..24].copy_from_slice(&self.cell.0);
+        bytes[24..30].copy_from_slice(&self.expires.to_bytes());
+        bytes[30..36].copy_from_slice(&self.live_until.to_bytes());
+        bytes[36] = match self.state {
             EntryState::Active => 0,
             EntryState::Pending => PENDING,
             EntryState::Revoking(reason) => reason as u8,
-        });
+        };
+        bytes
     }
 }
 
 impl Entries {
     /// Leaves out what has expired. Gives `None` for bytes that are corrupt.
     pub(super) fn decode(payload: &[u8], now: Timestamp) -> Result<Option<Self>> {
-        let (version, mut reader) = match payload {
+        let (version, reader) = match payload {
             [version @ 1..=VERSION, entries @ ..] => (*version, Reader(entries)),
             [] | [0, ..] => return Ok(None),
             [newer, ..] => return Err(Error::newer_format("a user's index", *newer)),
         };
-        let mut entries = Vec::with_capacity(payload.len() / ENTRY_LEN + 1);
-        while !reader.0.is_empty() {
-            let Some(entry) = Entry::read(version, &mut reader) else { return Ok(None) };
+        let stored =
+            reader.0.chunks(if version == 1 { ENTRY_LEN - Timestamp::LEN } else { ENTRY_LEN });
+        let mut entries = Vec::with_capacity(stored.len() + 1);
+        for bytes in stored {
+            let Some(entry) = Entry::read(version, &mut Reader(bytes)) else { return Ok(None) };
             if entry.expires >= now {
                 entries.push(entry);
             }
@@ -102,7 +109,7 @@ impl Entries {
     pub(super) fn encode(&self) -> Vec<u8> {
         let mut payload = Vec::with_capacity(1 + ENTRY_LEN * self.0.len());
         payload.push(VERSION);
-        self.0.iter().for_each(|entry| entry.write(&mut payload));
+        self.0.iter().for_each(|entry| payload.extend_from_slice(&entry.to_bytes()));
         payload
     }
 
@@ -174,14 +181,20 @@ impl Entries {
             let is_in_already = self.0[place].state != EntryState::Pending;
             return if is_in_already { Vec::new() } else { vec![self.0[place]] };
         }
-        let pending = self.0[..place].iter().filter(|entry| entry.state == EntryState::Pending);
-        let excess = (active + pending.clone().count() + 1).saturating_sub(max);
-        let has_failed = |entry: &&Entry| failed.contains(entry);
+        let pending = || {
+            self.0[..place]
+                .iter()
+                .enumerate()
+                .filter(|(_, entry)| entry.state == EntryState::Pending)
+        };
+        let excess = (active + pending().count() + 1).saturating_sub(max);
+        let recent = (place + 1).saturating_sub(max / RECENT_SHARE);
+        let has_failed = pending().filter(|(_, entry)| failed.contains(entry));
+        let is_unused = pending().filter(|(at, entry)| *at < recent && !failed.contains(entry));
         let others =
             self.0.iter().filter(|entry| entry.state == EntryState::Active && !entry.is(newcomer));
-        let pending =
-            pending.clone().filter(has_failed).chain(pending.filter(|entry| !has_failed(entry)));
-        pending.chain(others).take(excess).copied().collect()
+        let unused = has_failed.chain(is_unused).map(|(_, entry)| entry).take(excess);
+        unused.chain(others.take((active + 1).saturating_sub(max))).copied().collect()
     }
 }
 
@@ -218,6 +231,19 @@ mod tests {
         assert_eq!(decode(VERSION_1, 6).unwrap().0.len(), 1);
         assert_eq!(decode(&VERSION_2[..40], 0), None);
         assert!(Entries::decode(b"\x03", Timestamp::default()).is_err());
+    }
+
+    #[test]
+    fn under_a_large_limit_parallel_logins_do_not_push_each_other_out() {
+        let entry = |n: u8, state| {
+            let (expires, live_until) = Default::default();
+            Entry { device: DeviceId([n; 8]), cell: Digest([n; 16]), expires, live_until, state }
+        };
+        let state = |n| if n < 80 { EntryState::Active } else { EntryState::Pending };
+        let entries = Entries((0..100).map(|n| entry(n, state(n))).collect());
+        let surplus = |n: usize| entries.surplus(&entries.0[n], (80, WhenFull::EvictOldest), &[]);
+        assert_eq!(surplus(89), [entries.0[0]]);
+        assert_eq!(surplus(91), [80, 81, 0].map(|n| entries.0[n]));
     }
 
     proptest! {
