@@ -1,18 +1,14 @@
-//! The entries of one user's index: their format, and the rules for who gets a place.
+//! The entries of one user's index, and the rules for who gets a place.
 //!
 //! A login adds a *pending* entry, which becomes *active* when its id first comes back. To end a
 //! session, its entry is first marked as *revoking*, so that whoever finds it can finish the job.
 
 use crate::{
-    DeviceId, EndReason, Error, Result, WhenFull,
+    DeviceId, EndReason, WhenFull,
     clock::Timestamp,
-    codec::wire::Reader,
     session::{id::Digest, record::Record},
 };
 
-const VERSION: u8 = 2;
-const ENTRY_LEN: usize = 37;
-const PENDING: u8 = 0x80;
 /// Pending logins among the newest eighth of a limit are left alone. On an account that many sign
 /// in to, each login would otherwise push out the one before, whose id is still on its way back.
 const RECENT_SHARE: usize = 8;
@@ -58,61 +54,9 @@ impl Entry {
     pub(crate) fn is_revoking(&self) -> bool {
         matches!(self.state, EntryState::Revoking(_))
     }
-
-    fn read(version: u8, reader: &mut Reader<'_>) -> Option<Self> {
-        let (device, cell) = (DeviceId(reader.array()?), Digest(reader.array()?));
-        let expires = reader.time()?;
-        let live_until = if version == 1 { Timestamp::default() } else { reader.time()? };
-        let state = match reader.byte()? {
-            0 => EntryState::Active,
-            PENDING => EntryState::Pending,
-            reason => EntryState::Revoking(EndReason::from_byte(reason)?),
-        };
-        Some(Self { device, cell, expires, live_until, state })
-    }
-
-    fn to_bytes(self) -> [u8; ENTRY_LEN] {
-        let mut bytes = [0; ENTRY_LEN];
-        bytes[..8].copy_from_slice(&self.device.0);
-        bytes[8..24].copy_from_slice(&self.cell.0);
-        bytes[24..30].copy_from_slice(&self.expires.to_bytes());
-        bytes[30..36].copy_from_slice(&self.live_until.to_bytes());
-        bytes[36] = match self.state {
-            EntryState::Active => 0,
-            EntryState::Pending => PENDING,
-            EntryState::Revoking(reason) => reason as u8,
-        };
-        bytes
-    }
 }
 
 impl Entries {
-    /// Leaves out what has expired. Gives `None` for bytes that are corrupt.
-    pub(super) fn decode(payload: &[u8], now: Timestamp) -> Result<Option<Self>> {
-        let (version, reader) = match payload {
-            [version @ 1..=VERSION, entries @ ..] => (*version, Reader(entries)),
-            [] | [0, ..] => return Ok(None),
-            [newer, ..] => return Err(Error::newer_format("a user's index", *newer)),
-        };
-        let stored =
-            reader.0.chunks(if version == 1 { ENTRY_LEN - Timestamp::LEN } else { ENTRY_LEN });
-        let mut entries = Vec::with_capacity(stored.len() + 1);
-        for bytes in stored {
-            let Some(entry) = Entry::read(version, &mut Reader(bytes)) else { return Ok(None) };
-            if entry.expires >= now {
-                entries.push(entry);
-            }
-        }
-        Ok(Some(Self(entries)))
-    }
-
-    pub(super) fn encode(&self) -> Vec<u8> {
-        let mut payload = Vec::with_capacity(1 + ENTRY_LEN * self.0.len());
-        payload.push(VERSION);
-        self.0.iter().for_each(|entry| payload.extend_from_slice(&entry.to_bytes()));
-        payload
-    }
-
     pub(crate) fn get(&self, like: &Entry) -> Option<&Entry> {
         self.0.iter().rfind(|entry| entry.is(like))
     }
@@ -204,34 +148,6 @@ mod tests {
 
     use super::*;
     use crate::testing::seeded;
-
-    const VERSION_1: &[u8] =
-        b"\x01device-10123456789abcdef\0\0\0\0\0\x05\x00device-2fedcba9876543210\0\0\0\0\0\x09\x03";
-    const VERSION_2: &[u8] = b"\x02device-10123456789abcdef\0\0\0\0\0\x05\0\0\0\0\0\0\x00\
-        device-2fedcba9876543210\0\0\0\0\0\x09\0\0\0\0\0\0\x03\
-        device-3................\0\0\0\0\0\x09\0\0\0\0\0\x07\x80";
-
-    fn decode(payload: &[u8], now: u64) -> Option<Entries> {
-        Entries::decode(payload, Timestamp::from_millis(now)).unwrap()
-    }
-
-    #[test]
-    fn both_versions_are_pinned() {
-        let (old, new) = (decode(VERSION_1, 0).unwrap(), decode(VERSION_2, 0).unwrap());
-        assert_eq!((&old.0[..], new.encode()), (&new.0[..2], VERSION_2.to_vec()));
-        let states: Vec<_> = new.0.iter().map(|entry| entry.state).collect();
-        let revoking = EntryState::Revoking(EndReason::SignedInElsewhere);
-        assert_eq!(states, [EntryState::Active, revoking, EntryState::Pending]);
-        assert_eq!((new.0[1].device.0, new.0[1].cell.0), (*b"device-2", *b"fedcba9876543210"));
-        assert_eq!((new.0[2].expires.as_millis(), new.0[2].live_until.as_millis()), (9, 7));
-    }
-
-    #[test]
-    fn expired_and_corrupt_entries_are_not_read() {
-        assert_eq!(decode(VERSION_1, 6).unwrap().0.len(), 1);
-        assert_eq!(decode(&VERSION_2[..40], 0), None);
-        assert!(Entries::decode(b"\x03", Timestamp::default()).is_err());
-    }
 
     #[test]
     fn under_a_large_limit_parallel_logins_do_not_push_each_other_out() {

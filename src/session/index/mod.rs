@@ -2,6 +2,7 @@
 
 pub(super) mod admission;
 mod entries;
+mod format;
 pub(super) mod members;
 pub(super) mod place;
 mod recheck;
