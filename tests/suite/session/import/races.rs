@@ -134,7 +134,8 @@ async fn no_import_escapes_a_revocation_even_if_it_is_cancelled() {
 
 #[tokio::test(start_paused = true)]
 async fn an_import_that_is_cancelled_after_a_revocation_leaves_nothing_that_opens() {
-    let fleet = Fleet::new(import).await;
+    // With no user, there is no index to refuse it either.
+    let fleet = Fleet::new(without_user).await;
     let request = fleet.start_import(1).await;
     fleet.sessions.revoke_where(|_| true).await.unwrap();
     // It goes on to store its copy, and is dropped before it has acted on the revocation.
