@@ -1,29 +1,33 @@
 //! What the crate's other layers and extractors ask of a request's session.
 
 use super::Session;
-#[allow(unused_imports, reason = "each feature needs some of these")]
-use crate::{Result, SignedIn, session::request::RequestSession};
+use crate::{
+    Result,
+    session::{id::Digest, request::RequestSession},
+};
 
 /// What the token issuer asks.
 #[cfg(feature = "token")]
 impl Session {
     /// Who is signed in and the session's absolute limit, once the store has said again that the
     /// session stands.
-    pub(crate) async fn confirm(&self) -> Result<Option<(SignedIn, crate::clock::Timestamp)>> {
+    pub(crate) async fn confirm(
+        &self,
+    ) -> Result<Option<(crate::SignedIn, crate::clock::Timestamp)>> {
         let Some(loaded) = self.request().await?.live().await? else { return Ok(None) };
         let confirmed =
             crate::session::lookup::check_now(&self.0.request.sessions, &loaded).await?;
         Ok(confirmed.live().and_then(|now| {
-            Some((SignedIn::of(now, &self.0.sessions)?, now.record.lifetime.limit))
+            Some((crate::SignedIn::of(now, &self.0.sessions)?, now.record.lifetime.limit))
         }))
     }
 }
 
 /// What the admission layer asks.
-#[cfg(feature = "admission")]
+#[allow(dead_code, reason = "that layer is a feature")]
 impl Session {
     /// The ids that the request claims to have. Nothing says that they were ever issued.
-    pub(crate) fn claimed_ids(&self) -> impl Iterator<Item = crate::session::Digest> {
+    pub(crate) fn claimed_ids(&self) -> impl Iterator<Item = Digest> {
         self.0.request.presented.iter().map(|presented| presented.id.digest)
     }
 
@@ -31,7 +35,7 @@ impl Session {
     pub(crate) fn id_after<B>(
         &self,
         response: &http::Response<B>,
-    ) -> impl Future<Output = Result<Option<crate::session::Digest>>> + use<'_, B> {
+    ) -> impl Future<Output = Result<Option<Digest>>> + use<'_, B> {
         // A failed request's pending changes are dropped, so they lead to no new id.
         let has_failed = crate::response::has_failed(response);
         async move {
@@ -44,7 +48,7 @@ impl Session {
 }
 
 /// What the rate limit's layer asks.
-#[cfg(feature = "limit")]
+#[allow(dead_code, reason = "that layer is a feature")]
 impl Session {
     /// Where the session is kept, if the request came with an id.
     pub(crate) fn place(&self) -> Option<(&crate::Store, crate::Key)> {

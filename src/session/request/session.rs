@@ -170,7 +170,6 @@ impl RequestSession {
     }
 
     /// Like [`live`](Self::live), but after a failure the request goes on as if it had not tried.
-    #[allow(dead_code, reason = "only the rate limit asks")]
     pub(in crate::session) async fn try_live(&self) -> Result<Option<Arc<LoadedSession>>> {
         let before = self.state().failure.clone();
         self.live().await.inspect_err(|_| self.state().failure = before)
@@ -316,7 +315,6 @@ impl RequestSession {
     }
 
     /// Whether the client will hold an id once what is pending has been saved.
-    #[allow(dead_code, reason = "only the admission layer asks")]
     pub(crate) fn will_have_id(&self) -> bool {
         let state = self.state();
         state.live().is_some() || !state.changes.apply(&Attributes::default()).is_empty()

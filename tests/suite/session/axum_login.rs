@@ -11,7 +11,7 @@ use cloakroom::{
     tower_sessions,
 };
 
-use crate::support::{App, Backend, Browser};
+use crate::support::{App, Backend, Browser, Kind};
 
 on_every_store!(
     its_users_are_listed_and_revoked,
@@ -165,4 +165,29 @@ async fn the_next_user_never_gets_a_value_built_on_the_last_users(backend: &Back
     let first = Browser::default().get(&a, "/login/7/seen").await.browser();
     let second = first.get(&b, "/login/8/seen").await.browser();
     assert_eq!(app.get(&second, "seen").await, Some(vec![8]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_has_one_user_through_a_rolling_deploy() {
+    let (old_store, backend) = (tower_sessions::MemoryStore::default(), Backend::new(Kind::Memory));
+    let [first, second] =
+        backend.apps_with(|builder| builder.import(Import::new(old_store.clone(), "id"))).await;
+    let old_layer = |store| {
+        let sessions = tower_sessions::SessionManagerLayer::new(store);
+        axum_login::AuthManagerLayerBuilder::new(Everyone, sessions).build()
+    };
+    let beside = routes().layer(first.0.beside(first.0.auth_layer(Everyone), old_layer).unwrap());
+    let importing = routes().layer(second.0.auth_layer(Everyone));
+
+    let old = Browser::default().get(&beside, "/login/7").await.browser();
+    let both = |new: Browser| new.and("cookie", old.cookie());
+    let imported = both(old.get(&importing, "/").await.browser());
+    let switched = both(imported.get(&beside, "/login/8").await.browser());
+    for app in [&beside, &importing] {
+        assert_eq!(switched.get(app, "/").await.body, "8");
+    }
+    assert_eq!(second.0.revoke_all(8).await.unwrap(), 1);
+    for browser in [old.clone(), imported, switched] {
+        assert_eq!(browser.get(&beside, "/").await.body, "");
+    }
 }
