@@ -21,15 +21,6 @@ pub enum WhenFull {
     RefuseNewest,
 }
 
-/// What to do with sessions from before signing or encryption was turned on.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[allow(dead_code, reason = "only signing and encryption have a use for it")]
-pub(crate) enum Unprotected {
-    #[default]
-    Refused,
-    Accepted,
-}
-
 #[derive(Clone, Debug)]
 pub(super) struct Policy {
     pub(super) timeouts: Timeouts,

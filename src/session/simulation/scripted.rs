@@ -106,11 +106,7 @@ fn a_login_succeeds_or_changes_nothing(via: Via, start: Start) {
             let login = Action::Login("ada", via);
             let (reply, is_answered) = disturbed(&world, &mut cookie, login, how).await;
             let has_struck = has_struck(&world, how, is_answered).await;
-            // A request that fails after its login has still signed in.
-            let got_an_id = reply.as_ref().is_some_and(|reply| reply.set_cookie.is_some());
-            let is_stored =
-                got_an_id && via == Via::AxumLogin && world.view(&mut cookie).await != before;
-            if !is_ok(&reply) && how != Disturbance::LoseReply && !is_stored {
+            if !is_ok(&reply) && how != Disturbance::LoseReply {
                 // Past the minute for which a login is pending.
                 sleep(Duration::from_secs(61)).await;
                 assert_eq!(world.view(&mut cookie).await, before);
