@@ -17,6 +17,7 @@ use tokio::time::Instant;
 pub(crate) struct Timestamp(u64);
 
 impl Timestamp {
+    pub(crate) const EPOCH: Self = Self(0);
     /// The length of the stored form.
     pub(crate) const LEN: usize = 6;
     /// The end of the year 9999, which both six bytes and `time` can hold.
@@ -94,7 +95,7 @@ impl Clock {
         Timestamp::from_millis(millis.try_into().unwrap_or(0))
     }
 
-    /// Takes in that the other clock showed `time` at some moment between `sent` and now.
+    /// Records that the other clock showed `time` at some moment between `sent` and now.
     ///
     /// The offset moves only as far as that proves it wrong, so a slow reply adds no error.
     pub(crate) fn observe(&self, sent: Instant, time: Timestamp) {

@@ -28,7 +28,7 @@ pub(super) struct LoadedSession {
     pub(super) holder: Holder,
     pub(super) role: Role,
     pub(super) cell: SessionCell,
-    /// For [`Role::Visitor`], the anonymous session inside the cell.
+    /// For [`Role::BeforeLogin`], the anonymous session inside the cell.
     pub(super) record: Record,
     /// When its user's index was last found to hold it. A later write or touch stores this.
     pub(super) checked: Timestamp,
@@ -69,7 +69,7 @@ impl Status {
             Contents::Unreadable | Contents::Empty => return Self::Absent(None),
         };
         let role = role(&record);
-        if let Some(visitor) = record.visitor().filter(|_| role == Role::Visitor) {
+        if let Some(visitor) = record.visitor().filter(|_| role == Role::BeforeLogin) {
             record = visitor.clone();
         }
         record.attributes.drop_expired(now);
@@ -108,7 +108,7 @@ impl LoadedSession {
 
     /// All that the cell holds, unless this is only the view of a visitor.
     pub(super) fn whole_record(&self) -> Option<&Record> {
-        (self.role != Role::Visitor).then_some(&self.record)
+        (self.role != Role::BeforeLogin).then_some(&self.record)
     }
 
     /// When the holder of this id last proved who they are.
@@ -142,7 +142,7 @@ impl LoadedSession {
         policy: &Policy,
     ) -> Timestamp {
         let deadline = self.cell.deadline();
-        if activity == Activity::Passive || self.role == Role::Visitor {
+        if activity == Activity::Passive || self.role == Role::BeforeLogin {
             return deadline;
         }
         self.record.lifetime.slide(deadline, now, &policy.timeouts)

@@ -1,8 +1,11 @@
 //! Signing in.
 //!
-//! A login is two writes, side by side: a pending entry in its user's index, and a
-//! [rotation](super::rotation) of the session. Neither harms anyone, and the id is revealed only
-//! after both. Eviction and events wait until the response has gone.
+//! A login is two writes: a pending entry in its user's index, and a [rotation](super::rotation) of
+//! the session. The id is revealed only after both, and eviction and events wait for the response.
+//!
+//! From an anonymous session the writes go out in parallel, and the old id keeps working for a
+//! while. Signing in over a signed-in session shuts the old id out at once. A change of user writes
+//! the index first.
 
 use std::{sync::Arc, time::Duration};
 
@@ -12,11 +15,11 @@ use tokio::time::Instant;
 use super::{
     DeviceId, EndReason,
     id::{Digest, SessionId},
-    index::{Entry, LoadedIndex, admission, place::Place},
+    index::{Entry, LoadedIndex, eviction::Eviction, limit},
     loaded::{Activity, LoadedSession, session_ended},
     record::{Contents, EventKind, Lifetime, Notice, OldId, Record, Role, Scope},
-    repository::{Draft, SessionCell, SessionRepository},
-    rotation::{NewId, record_events},
+    repository::{Draft, NEVER_CHECKED, SessionCell, SessionRepository},
+    rotation::{NewId, WriteOutcome, record_events},
 };
 use crate::{Result, clock::Timestamp, store::Durability};
 
@@ -26,7 +29,7 @@ pub(super) struct Login<'a> {
     pub(super) kind: LoginKind,
     pub(super) scope: Scope,
     /// Applies what the request has pending.
-    pub(super) prepare: &'a (dyn Fn(&mut Record, Way) -> Result<()> + Sync),
+    pub(super) prepare: &'a (dyn Fn(&mut Record, LoginCase) -> Result<()> + Sync),
     pub(super) deadline: Instant,
 }
 
@@ -39,11 +42,11 @@ pub(super) enum LoginKind {
 
 /// What a login does to the session that its client came with.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Way {
+pub(super) enum LoginCase {
     /// There is none, or none that it may take over.
     Start,
     /// It is anonymous. The old id keeps a copy until the new one comes back.
-    FromVisitor,
+    FromAnonymous,
     /// It is this user's already.
     Renew,
     /// It is another user's, which ends.
@@ -63,10 +66,17 @@ struct Plan {
 struct Attempt<'a> {
     cell: &'a SessionCell,
     old: &'a SessionId,
-    way: Way,
+    case: LoginCase,
     entry: Entry,
     /// Whether the session is in the index already, so that a revocation of it must stand.
     is_member: bool,
+}
+
+/// What has come of signing in to the session that the client came with.
+enum TakeOver {
+    Done(LoginCase),
+    /// The old id has no right to what the cell holds, which is this.
+    Refused(Contents),
 }
 
 impl Login<'_> {
@@ -77,28 +87,28 @@ impl Login<'_> {
         new: &mut NewId,
         old: Option<&Arc<LoadedSession>>,
         mut index: LoadedIndex,
-    ) -> Result<Option<Way>> {
+    ) -> Result<Option<LoginCase>> {
         let sessions = self.sessions;
         let plan = Plan { now: sessions.store.now(), device: DeviceId::random() };
         let mut start = Record::new(plan.now, self.scope, &sessions.policy.timeouts);
-        let way = 'written: {
+        let case = 'written: {
             if let Some(old) = old {
                 let record = match self.take_over(new, old, &mut index, &plan).await? {
-                    Ok(way) => break 'written way,
-                    Err(Contents::Session(record)) => record,
-                    Err(_) => return Ok(None),
+                    TakeOver::Done(case) => break 'written case,
+                    TakeOver::Refused(Contents::Session(record)) => record,
+                    TakeOver::Refused(_) => return Ok(None),
                 };
                 // Another user's login is pending there, so this one goes on with a copy.
-                let is_visitor = record.access.role(old.id(), plan.now) == Role::Visitor;
+                let is_visitor = record.access.role(old.id(), plan.now) == Role::BeforeLogin;
                 let Some(visitor) = record.visitor().filter(|_| is_visitor) else {
                     return Ok(None);
                 };
                 start = Record { device: start.device, ..visitor.clone() };
             }
             self.start(new, start, &mut index, &plan).await?;
-            Way::Start
+            LoginCase::Start
         };
-        self.take_place(new, index).await.map(|()| Some(way))
+        self.schedule_eviction(new, index).await.map(|()| Some(case))
     }
 
     async fn start(
@@ -109,25 +119,23 @@ impl Login<'_> {
         plan: &Plan,
     ) -> Result<()> {
         self.sign_in(&mut record, plan.now);
-        (self.prepare)(&mut record, Way::Start)?;
+        (self.prepare)(&mut record, LoginCase::Start)?;
         let entry = self.entry(new.id.digest, &record, plan.now);
         let probes =
-            admission::check_limit(self.sessions, self.user, index, &entry, self.deadline).await?;
-        let admit = admission::admit(self.sessions, index, entry, &probes, self.deadline);
+            limit::check_limit(self.sessions, self.user, index, &entry, self.deadline).await?;
+        let admit = limit::admit(self.sessions, index, entry, &probes, self.deadline);
         new.replaces = None;
-        // As never seen, it must pass the check against the index before it is first used.
-        let (admitted, created) = join(admit, new.create(&record, Timestamp::default())).await;
+        let (admitted, created) = join(admit, new.create(&record, NEVER_CHECKED)).await;
         admitted.and(created.map(drop))
     }
 
-    /// Gives what the cell holds if the old id cannot sign in to that.
     async fn take_over(
         &self,
         new: &mut NewId,
         old: &Arc<LoadedSession>,
         index: &mut LoadedIndex,
         plan: &Plan,
-    ) -> Result<Result<Way, Contents>> {
+    ) -> Result<TakeOver> {
         new.id = new.id.for_cell(old.cell.name);
         let (mut cell, mut contents) = (old.cell.clone(), self.sessions.contents(&old.cell)?);
         loop {
@@ -135,57 +143,64 @@ impl Login<'_> {
             let (deadline, touched) = (cell.deadline(), cell.touched());
             let mut trial = Draft { contents, deadline, touched, now: self.sessions.store.now() };
             let applied = self.apply(&mut trial, old.id(), &new.id, plan)?;
-            let (Some((way, _)), Contents::Session(record)) = (applied, &trial.contents) else {
-                return Ok(Err(trial.contents));
+            let (Some((case, _)), Contents::Session(record)) = (applied, &trial.contents) else {
+                return Ok(TakeOver::Refused(trial.contents));
             };
             let entry = self.entry(cell.name, record, plan.now);
-            let is_member = matches!(way, Way::Renew | Way::Repeat) && record.visitor().is_none();
+            let is_member =
+                matches!(case, LoginCase::Renew | LoginCase::Repeat) && record.visitor().is_none();
             if is_member && index.entries.refusal(&entry).is_some() {
                 // Its entry may have come since the index was read. If not, it has been revoked.
                 *index = self.sessions.index.read(self.user, self.deadline).await?;
                 if index.entries.refusal(&entry).is_some() {
-                    return Ok(Err(Contents::Empty));
+                    return Ok(TakeOver::Refused(Contents::Empty));
                 }
             }
-            let shuts_out =
-                matches!((way, self.kind), (Way::Renew | Way::Switch, LoginKind::SignIn));
+            let shuts_out = matches!(
+                (case, self.kind),
+                (LoginCase::Renew | LoginCase::Switch, LoginKind::SignIn)
+            );
             new.replaces = shuts_out.then(|| old.clone());
             new.spares_old_id = self.kind == LoginKind::Reauthenticate;
-            let attempt = Attempt { cell: &cell, old: old.id(), way, entry, is_member };
+            let attempt = Attempt { cell: &cell, old: old.id(), case, entry, is_member };
             match self.write(new, attempt, index, plan).await? {
-                None => return Ok(Ok(way)),
-                Some(changed) => (cell, contents) = changed,
+                WriteOutcome::Written => return Ok(TakeOver::Done(case)),
+                WriteOutcome::Declined(changed) => (cell, contents) = changed,
             }
         }
     }
 
-    /// Writes the entry and the session. If the cell has changed so that the entry no longer fits,
-    /// this gives what it holds now.
+    /// Writes the entry and the session. It declines if the cell has changed so that the entry no
+    /// longer fits.
     async fn write(
         &self,
         new: &mut NewId,
-        Attempt { cell, old, way, entry, is_member }: Attempt<'_>,
+        Attempt { cell, old, case, entry, is_member }: Attempt<'_>,
         index: &mut LoadedIndex,
         plan: &Plan,
-    ) -> Result<Option<(SessionCell, Contents)>> {
+    ) -> Result<WriteOutcome<(SessionCell, Contents)>> {
         let (sessions, deadline, id) = (self.sessions, self.deadline, new.id);
-        let probes = admission::check_limit(sessions, self.user, index, &entry, deadline).await?;
+        let probes = limit::check_limit(sessions, self.user, index, &entry, deadline).await?;
         let admit = async {
             match is_member {
-                true => admission::extend(sessions, index, entry, deadline).await,
-                false => admission::admit(sessions, index, entry, &probes, deadline).await,
+                true => limit::extend(sessions, index, entry, deadline).await,
+                false => limit::admit(sessions, index, entry, &probes, deadline).await,
             }
         };
         let durability =
             if new.replaces.is_some() { Durability::Critical } else { Durability::Normal };
         let write = new.write(cell, durability, |draft| {
             let applied = self.apply(draft, old, &id, plan)?;
-            let is_same_device = matches!(&draft.contents, Contents::Session(record) if record.device == entry.device);
-            // The second click of two finds the first one's login there.
-            let fits = |now| is_same_device && (now == way || (way, now) == (Way::FromVisitor, Way::Repeat));
-            Ok(applied.filter(|(now, _)| fits(*now)).map(|(_, notices)| notices))
+            let (Some((actual, notices)), Contents::Session(record)) = (applied, &draft.contents)
+            else {
+                return Ok(None);
+            };
+            // A parallel login of the same user may have got there first. Its entry is the same, so
+            // this one goes on as a repeat.
+            let is_repeat = (case, actual) == (LoginCase::FromAnonymous, LoginCase::Repeat);
+            Ok((record.device == entry.device && (actual == case || is_repeat)).then_some(notices))
         });
-        if way == Way::Switch {
+        if case == LoginCase::Switch {
             // The other user's session must not end for a login that the index turns away.
             admit.await?;
             return write.await;
@@ -201,51 +216,54 @@ impl Login<'_> {
         old: &SessionId,
         new: &SessionId,
         plan: &Plan,
-    ) -> Result<Option<(Way, Vec<Notice>)>> {
+    ) -> Result<Option<(LoginCase, Vec<Notice>)>> {
         let Contents::Session(record) = &mut draft.contents else { return Ok(None) };
         let (now, lifetime) = (draft.now, record.lifetime);
-        let way = match (record.access.role(old, now), record.belongs_to(self.user)) {
-            (Role::Current, true) => Way::Renew,
-            (Role::Previous { .. }, true) if self.kind == LoginKind::SignIn => Way::Renew,
-            (_, true) if record.access.may_repeat_login(old, now) => Way::Repeat,
+        let case = match (record.access.role(old, now), record.belongs_to(self.user)) {
+            (Role::Current, true) => LoginCase::Renew,
+            (Role::Previous { .. }, true) if self.kind == LoginKind::SignIn => LoginCase::Renew,
+            (_, true) if record.access.may_repeat_login(old, now) => LoginCase::Repeat,
             _ if self.kind == LoginKind::Reauthenticate => return Ok(None),
-            (Role::Current, _) if record.user.is_none() => Way::FromVisitor,
-            (Role::Current | Role::Previous { .. }, _) => Way::Switch,
-            (Role::Visitor | Role::Replaced, _) => return Ok(None),
+            (Role::Current, _) if record.user.is_none() => LoginCase::FromAnonymous,
+            (Role::Current | Role::Previous { .. }, _) => LoginCase::Switch,
+            (Role::BeforeLogin | Role::Replaced, _) => return Ok(None),
         };
         let mut events = Vec::new();
-        match way {
-            Way::Repeat | Way::Start => record.repeat_login(new),
-            Way::Renew if self.kind == LoginKind::Reauthenticate => {
+        match case {
+            // `Start` never comes here, since it has no cell to change.
+            LoginCase::Repeat | LoginCase::Start => record.repeat_login(new),
+            LoginCase::Renew if self.kind == LoginKind::Reauthenticate => {
                 let authenticated = std::mem::replace(&mut record.authenticated, plan.now);
                 record.access.rotate(old, new, OldId::Session { authenticated }, now);
             }
-            Way::FromVisitor | Way::Renew | Way::Switch => {
-                let opens =
-                    if way == Way::FromVisitor { record.as_visitor() } else { OldId::LoginOnly };
-                if way == Way::Switch {
+            LoginCase::FromAnonymous | LoginCase::Renew | LoginCase::Switch => {
+                let opens = if case == LoginCase::FromAnonymous {
+                    record.as_visitor()
+                } else {
+                    OldId::LoginOnly
+                };
+                if case == LoginCase::Switch {
                     events.push(record.event(EventKind::Ended(EndReason::Replaced), plan.now));
                     let blank = Record::new(plan.now, self.scope, &self.sessions.policy.timeouts);
                     *record = Record { device: plan.device, outbox: record.outbox.take(), ..blank };
                 }
                 self.sign_in(record, plan.now);
                 events.extend(
-                    (way == Way::Switch).then(|| record.event(EventKind::Created, plan.now)),
+                    (case == LoginCase::Switch).then(|| record.event(EventKind::Created, plan.now)),
                 );
                 record.access.rotate(old, new, opens, now);
                 events.push(record.event(EventKind::SignedIn, record.lifetime.started));
             }
         }
-        (self.prepare)(record, way)?;
+        (self.prepare)(record, case)?;
         if events.is_empty() {
-            self.sessions.move_times(draft, lifetime, Activity::Active, Timestamp::default());
-            return Ok(Some((way, events)));
+            self.sessions.move_times(draft, lifetime, Activity::Active, NEVER_CHECKED);
+            return Ok(Some((case, events)));
         }
         let notices = record_events(self.sessions, record, events, draft.deadline);
         draft.deadline = record.lifetime.deadline(now, &self.sessions.policy.timeouts);
-        // As never seen, it must pass the check against the index before it is first used.
-        draft.touched = Timestamp::default();
-        Ok(Some((way, notices)))
+        draft.touched = NEVER_CHECKED;
+        Ok(Some((case, notices)))
     }
 
     fn sign_in(&self, record: &mut Record, now: Timestamp) {
@@ -262,13 +280,13 @@ impl Login<'_> {
     }
 
     /// Marks the pending logins that give way to this one, and leaves the rest for the response.
-    async fn take_place(&self, new: &mut NewId, index: LoadedIndex) -> Result<()> {
+    async fn schedule_eviction(&self, new: &mut NewId, index: LoadedIndex) -> Result<()> {
         let entry = new.written.as_ref().ok_or_else(session_ended)?.entry();
-        let place = Arc::new(Place::new(self.sessions.clone(), self.user.to_owned(), entry));
-        new.on_undo = Some(Box::pin(place.clone().give_back()));
-        let index = place.reserve(index, self.deadline).await?;
+        let eviction = Arc::new(Eviction::new(self.sessions.clone(), self.user.to_owned(), entry));
+        new.on_undo = Some(Box::pin(eviction.clone().unmark()));
+        let index = eviction.mark_pending_surplus(index, self.deadline).await?;
         let replaced = new.replaces.clone().filter(|old| old.record.device != entry.device);
-        new.on_delivery = Some(Box::pin(place.take(index, replaced)));
+        new.on_delivery = Some(Box::pin(eviction.evict(index, replaced)));
         Ok(())
     }
 }

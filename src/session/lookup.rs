@@ -12,15 +12,15 @@ use super::{
     EndReason,
     id::SessionId,
     index::{
-        Entry, EntryState,
-        admission::{self, Stage},
+        Entry, EntryState, LoadedIndex,
+        limit::{self, Stage},
     },
     loaded::{Activity, Holder, LoadedSession, Status},
     record::Role,
-    repository::{EditOptions, SessionRepository},
+    repository::{EditOptions, NEVER_CHECKED, SessionRepository},
     revocation,
 };
-use crate::{Result, clock::Timestamp};
+use crate::Result;
 
 /// What an id that a client has sent leads to.
 pub(super) async fn load(
@@ -104,6 +104,7 @@ pub(super) async fn confirm(
     deadline: Instant,
 ) -> Result<Status> {
     let options = EditOptions { activity: Activity::Passive, is_connection: false };
+    // The change is empty, because `edit` itself confirms.
     Ok(sessions.edit(loaded, options, deadline, |_| Ok(())).await?.1)
 }
 
@@ -119,7 +120,7 @@ async fn check(
         return Ok(status);
     };
     let (asked, entry) = (sessions.store.now(), loaded.entry());
-    match Box::pin(refusal(sessions, user, loaded, deadline)).await? {
+    match Box::pin(settle_with_index(sessions, user, loaded, deadline)).await? {
         None => Ok(status.checked_at(asked)),
         Some(reason) => {
             let applies = |record: &_, _| entry.stands_for(user, record);
@@ -130,39 +131,40 @@ async fn check(
     }
 }
 
-/// Why the session may not go on, if it may not. A login takes its place for good here.
-async fn refusal(
+/// Finishes what a login has left to its first use, and gives the reason if the session must end.
+async fn settle_with_index(
     sessions: &Arc<SessionRepository>,
     user: &str,
     loaded: &LoadedSession,
     deadline: Instant,
 ) -> Result<Option<EndReason>> {
-    let (entry, is_first_use) = (loaded.entry(), loaded.checked == Timestamp::default());
-    let mut index = sessions.index.read(user, deadline).await?;
-    let is_unsettled =
-        |own: &Entry| own.state == EntryState::Pending || own.expires < entry.expires;
-    if index.entries.get(&entry).is_some_and(|own| !own.is_revoking() && is_unsettled(own)) {
-        let is_crowded = index.entries.signed_in().count() > sessions.policy.max_per_user;
-        let placed = admission::make_room(
-            sessions,
-            user,
-            &mut index,
-            &entry,
-            Stage::Returned,
-            deadline,
-            |_| (),
-        )
-        .await;
-        // With room to spare, a full Redis need not fail the request. The next check tries again.
-        if is_crowded {
-            placed?;
-        }
-    }
+    let (entry, mut index) = (loaded.entry(), sessions.index.read(user, deadline).await?);
+    activate(sessions, user, &mut index, &entry, deadline).await?;
     let refusal = index.entries.refusal(&entry);
     // The limit is exact only if the sessions that this one pushes out end before it is served.
-    if refusal.is_none() && is_first_use {
+    if refusal.is_none() && loaded.checked == NEVER_CHECKED {
         let revoking = index.entries.revoking();
         revocation::sweep(sessions, user, index, &revoking, deadline).await?;
     }
     Ok(refusal)
+}
+
+/// Makes a pending entry active, and marks those that must give way to it.
+async fn activate(
+    sessions: &SessionRepository,
+    user: &str,
+    index: &mut LoadedIndex,
+    entry: &Entry,
+    deadline: Instant,
+) -> Result<()> {
+    let is_unsettled =
+        |own: &Entry| own.state == EntryState::Pending || own.expires < entry.expires;
+    if !index.entries.get(entry).is_some_and(|own| !own.is_revoking() && is_unsettled(own)) {
+        return Ok(());
+    }
+    let is_crowded = index.entries.signed_in().count() > sessions.policy.max_per_user;
+    let placed =
+        limit::make_room(sessions, user, index, entry, Stage::Returned, deadline, |_| ()).await;
+    // With room to spare, a full Redis need not fail the request. The next check tries again.
+    if is_crowded { placed } else { Ok(()) }
 }

@@ -30,8 +30,8 @@ pub(super) struct Policy {
     pub(super) records_events: bool,
     /// Whether a session with the default expiry has a cookie with `Max-Age` too.
     pub(super) has_persistent_cookie: bool,
-    /// The scopes whose sessions are this app's. `None` if its table alone says that.
-    pub(super) scopes: Option<[Scope; 2]>,
+    /// The scope that this app's sessions are bound to. `None` if its table alone tells them apart.
+    pub(super) scope: Option<Scope>,
 }
 
 impl Policy {
@@ -48,7 +48,7 @@ impl Policy {
     }
 
     pub(super) fn accepts(&self, scope: Scope) -> bool {
-        scope == Scope::ANY || self.scopes.is_none_or(|own| own.contains(&scope))
+        scope == Scope::ANY || self.scope.is_none_or(|own| own == scope)
     }
 
     pub(super) fn too_many_sessions(&self) -> Error {

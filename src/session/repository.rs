@@ -21,6 +21,10 @@ use crate::{
     store::{Cell, Change, Durability, Snapshot},
 };
 
+/// As a cell's `touched` time, this makes the next request check the session against its user's
+/// index. A login relies on that, since its two writes can each fail alone.
+pub(super) const NEVER_CHECKED: Timestamp = Timestamp::EPOCH;
+
 /// All sessions of one app.
 pub(super) struct SessionRepository {
     pub(super) store: Store,
@@ -35,19 +39,19 @@ pub(super) struct SessionRepository {
 /// Names the keys of one kind of session.
 pub(super) struct Tables {
     /// The app's name for the kind and a dot, or nothing for the default kind.
-    pub(super) scope: String,
+    pub(super) table_prefix: String,
     pub(super) data: Prefix,
 }
 
 impl Tables {
     pub(super) fn new(store: &Store, table: Option<&str>) -> Self {
         let named = table.filter(|table| *table != "default");
-        let scope = named.map(|table| format!("{table}.")).unwrap_or_default();
-        Self { data: store.prefix("session", &format!("{scope}data")), scope }
+        let table_prefix = named.map(|table| format!("{table}.")).unwrap_or_default();
+        Self { data: store.prefix("session", &format!("{table_prefix}data")), table_prefix }
     }
 
     pub(super) fn prefix(&self, store: &Store, part: &str) -> Prefix {
-        store.prefix("session", &format!("{}{part}", self.scope))
+        store.prefix("session", &format!("{}{part}", self.table_prefix))
     }
 }
 
@@ -64,7 +68,8 @@ impl SessionCell {
         self.snapshot.cell.as_ref().map(|cell| cell.deadline).unwrap_or_default()
     }
 
-    /// When the session was last seen in use, and found in its user's index.
+    /// When the session was last checked against its user's index. That happens while it is in
+    /// use, so this is its "last seen" too.
     pub(super) fn touched(&self) -> Timestamp {
         self.snapshot.cell.as_ref().map(|cell| cell.touched).unwrap_or_default()
     }
@@ -204,7 +209,8 @@ impl SessionRepository {
 
     /// Applies `change` to the session as it is stored now, if the holder may still write to it.
     ///
-    /// Gives what `change` returned in that case, and what the id leads to afterwards.
+    /// Gives what `change` returned in that case, and what the id leads to afterwards. Any write
+    /// with an id that the client has sent also confirms the rotation that made that id.
     pub(super) async fn edit<T>(
         &self,
         loaded: &LoadedSession,
@@ -224,7 +230,7 @@ impl SessionRepository {
             }
             let record = match role {
                 Role::Current | Role::Previous { .. } => Some(stored),
-                Role::Visitor => stored.visitor_mut(),
+                Role::BeforeLogin => stored.visitor_mut(),
                 Role::Replaced => None,
             };
             let Some(record) = record else { return Ok(None) };
@@ -233,7 +239,7 @@ impl SessionRepository {
             let output = change(record)?;
             self.policy.allow_size(before.1, record.attributes.size())?;
             // The cell's times belong to the login, not to the visitor beside it.
-            if role != Role::Visitor {
+            if role != Role::BeforeLogin {
                 self.move_times(draft, before.0, options.activity, loaded.checked);
             }
             Ok(Some(output))

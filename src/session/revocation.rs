@@ -39,9 +39,9 @@ pub(super) async fn log_out(
     let now = sessions.store.now();
     match role(&record, now) {
         // The id from before a login can end only the anonymous session that it still opens.
-        Role::Visitor => {
+        Role::BeforeLogin => {
             let leave = |draft: &mut Draft| match &mut draft.contents {
-                Contents::Session(record) if role(record, draft.now) == Role::Visitor => {
+                Contents::Session(record) if role(record, draft.now) == Role::BeforeLogin => {
                     record.access.forget_old_id();
                     Ok(Some(()))
                 }

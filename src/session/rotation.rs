@@ -22,6 +22,12 @@ use super::{
 };
 use crate::{ErrorKind, Result, clock::Timestamp, store::Durability};
 
+pub(super) enum WriteOutcome<T> {
+    Written,
+    /// The rule did not apply to what the cell holds.
+    Declined(T),
+}
+
 /// An id that its client does not have yet.
 pub(super) struct NewId {
     sessions: Arc<SessionRepository>,
@@ -34,7 +40,8 @@ pub(super) struct NewId {
     is_shared: bool,
     /// The events that the write has caused.
     notices: Vec<Notice>,
-    /// The session as the id that the write shuts out at once saw it.
+    /// The old id's view of the session, if the write stops that id from working at once. `None`
+    /// for a login from an anonymous session.
     pub(super) replaces: Option<Arc<LoadedSession>>,
     /// The session as it was written.
     pub(super) written: Option<Arc<LoadedSession>>,
@@ -42,7 +49,7 @@ pub(super) struct NewId {
     pub(super) on_delivery: Option<BoxFuture<'static, ()>>,
     /// What is still to do for a login once its write has been taken back.
     pub(super) on_undo: Option<BoxFuture<'static, ()>>,
-    /// Whether the old id still opens the session itself, so that this is no `cycle_id`.
+    /// Set by `reauthenticated`, after which the old id works until the new one is used.
     pub(super) spares_old_id: bool,
 }
 
@@ -102,13 +109,13 @@ impl NewId {
 
     /// Takes the place of the id of `old` at once, in the same write as `change`.
     ///
-    /// Gives what the old id leads to if it has stopped working meanwhile.
+    /// If the old id has stopped working meanwhile, this declines with what it leads to now.
     pub(super) async fn cycle(
         &mut self,
         old: &Arc<LoadedSession>,
         activity: Activity,
         change: impl Fn(&mut Record) -> Result<()>,
-    ) -> Result<Option<Status>> {
+    ) -> Result<WriteOutcome<Status>> {
         let (sessions, id) = (self.sessions.clone(), self.id.for_cell(old.cell.name));
         (self.id, self.replaces) = (id, Some(old.clone()));
         let rule = |draft: &mut Draft| {
@@ -116,7 +123,7 @@ impl NewId {
             match record.access.role(old.id(), draft.now) {
                 Role::Current => {}
                 Role::Previous { authenticated } => record.authenticated = authenticated,
-                Role::Visitor | Role::Replaced => return Ok(None),
+                Role::BeforeLogin | Role::Replaced => return Ok(None),
             }
             let lifetime = record.lifetime;
             record.access.rotate(old.id(), &id, OldId::Nothing, draft.now);
@@ -132,18 +139,21 @@ impl NewId {
         // It may be shutting out a thief, who must not be back after a failover.
         let durability =
             if old.record.user.is_some() { Durability::Critical } else { Durability::Normal };
-        let refused = self.write(&old.cell, durability, rule).await?;
-        Ok(refused.map(|read| sessions.status(old.holder, read)))
+        Ok(match self.write(&old.cell, durability, rule).await? {
+            WriteOutcome::Written => WriteOutcome::Written,
+            WriteOutcome::Declined(read) => {
+                WriteOutcome::Declined(sessions.status(old.holder, read))
+            }
+        })
     }
 
-    /// Applies a rule that admits this id and gives the events that it causes. If the rule declines,
-    /// this gives what the cell holds.
+    /// Applies a rule that admits this id and gives the events that it causes.
     pub(super) async fn write(
         &mut self,
         known: &SessionCell,
         durability: Durability,
         mut rule: impl FnMut(&mut Draft) -> Result<Option<Vec<Notice>>>,
-    ) -> Result<Option<(SessionCell, Contents)>> {
+    ) -> Result<WriteOutcome<(SessionCell, Contents)>> {
         let Self { sessions, undo, is_shared, .. } = self;
         let rule = |draft: &mut Draft| {
             let before = match &mut draft.contents {
@@ -168,13 +178,13 @@ impl NewId {
         };
         self.undo.take_if(|_| !may_be_applied);
         let (notices, after) = written?;
-        let Some(notices) = notices else { return Ok(Some(after)) };
+        let Some(notices) = notices else { return Ok(WriteOutcome::Declined(after)) };
         let status = self.sessions.status(Holder { id: self.id, is_presented: false }, after);
         (self.notices, self.written) = (notices, status.live().cloned());
-        Ok(None)
+        Ok(WriteOutcome::Written)
     }
 
-    /// Takes in that the request saves changes of its own, which an undo may drop with the id.
+    /// Records the request's own saves, so that an undo can tell them from another request's.
     pub(super) fn note_save(&mut self, before: &Attributes, after: &Attributes) {
         if let Some(undo) = self.undo.as_mut().filter(|undo| undo.own_states.contains(before)) {
             undo.own_states.drain(..undo.own_states.len() - 1);
@@ -182,7 +192,7 @@ impl NewId {
         }
     }
 
-    /// Takes in that the response carries this id, which makes its write certain.
+    /// Records that the response carries this id, which makes its write certain.
     pub(super) fn deliver(mut self) {
         self.undo = None;
         let sessions = &self.sessions;

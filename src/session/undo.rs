@@ -1,4 +1,5 @@
-//! Taking back a new id that never left this instance, because its request failed or was dropped.
+//! Taking back a new id that never left this instance, because the call that made it failed or the
+//! request ended with no response.
 
 use std::sync::Arc;
 

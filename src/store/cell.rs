@@ -47,8 +47,9 @@ pub(crate) struct Snapshot {
 pub(crate) enum Durability {
     /// The master has it.
     Normal,
-    /// For writes that take access away. The master's replicas have it too, and it goes through
-    /// when Redis is out of memory, so it must not make a cell much larger.
+    /// For writes that take access away, or that a later revocation depends on. The master's
+    /// replicas have it too. It goes through when Redis is out of memory, so it must not make a cell
+    /// much larger.
     Critical,
 }
 

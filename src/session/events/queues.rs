@@ -33,7 +33,7 @@ impl EventQueues {
     pub(super) fn new(store: &Store, tables: &Tables, cipher: Arc<RecordCipher>) -> Result<Self> {
         // No one could reach a dead letter, so a job is tried until it succeeds.
         let queue = |n| {
-            let table = format!("{}session-events-{n}", tables.scope);
+            let table = format!("{}session-events-{n}", tables.table_prefix);
             Queue::builder(store.clone(), table)
                 .max_attempts(u32::MAX)
                 .keep_at_most(BACKLOG)

@@ -207,7 +207,7 @@ impl SessionsBuilder {
             when_full: settings.when_full.unwrap_or_default(),
             records_events,
             has_persistent_cookie: settings.persistent_cookie.unwrap_or(false),
-            scopes: settings.table.is_none().then_some([transport.scope; 2]),
+            scope: settings.table.is_none().then_some(transport.scope),
         };
         check(&policy)?;
         settings.table.iter().try_for_each(|table| settings::name("the sessions' table", table))?;

@@ -104,7 +104,7 @@ fn request_session(
     delivery: Delivery,
 ) -> RequestSession {
     let repository = sessions.0.repository.clone();
-    let scope = repository.policy.scopes.map_or(Scope::ANY, |[scope, _]| scope);
+    let scope = repository.policy.scope.unwrap_or(Scope::ANY);
     RequestSession::new(repository, presented, scope, delivery)
 }
 

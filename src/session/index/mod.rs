@@ -1,10 +1,10 @@
 //! The list of each user's sessions, which is the authority on who is signed in.
 
-pub(super) mod admission;
 mod entries;
+pub(super) mod eviction;
 mod format;
+pub(super) mod limit;
 pub(super) mod members;
-pub(super) mod place;
 mod recheck;
 mod storage;
 

@@ -11,13 +11,14 @@ use crate::{
 };
 
 /// How long a login whose reply was lost can be repeated with the id from before it.
-const PENDING: Duration = Duration::from_secs(60);
+const OLD_ID_GRACE: Duration = Duration::from_secs(60);
 /// A browser keeps only one reply, and nearly always the last.
 pub(super) const MAX_IDS: usize = 16;
 
 #[derive(Clone, Default)]
 pub(crate) struct Access {
-    /// None stands for the session's first id. There are several after a repeated login, since
+    /// Digests of the ids that open the session. Until the first rotation it is empty, and the only
+    /// id is the one whose digest names the cell. There are several after a repeated login, since
     /// any of its replies may be the one that the browser keeps.
     pub(super) ids: SmallVec<[Digest; 1]>,
     pub(super) rotation: Option<Rotation>,
@@ -40,7 +41,7 @@ pub(crate) enum OldId {
     /// Nothing, but its holder may repeat the login.
     LoginOnly,
     /// The anonymous session as it was before the login.
-    Visitor(Box<Visitor>),
+    AnonymousCopy(Box<Visitor>),
     /// The session itself, but as it was authenticated before.
     Session {
         authenticated: Timestamp,
@@ -62,8 +63,8 @@ pub(crate) enum Role {
     Previous {
         authenticated: Timestamp,
     },
-    /// See [`OldId::Visitor`].
-    Visitor,
+    /// See [`OldId::AnonymousCopy`].
+    BeforeLogin,
     /// It opens nothing.
     Replaced,
 }
@@ -74,7 +75,7 @@ impl Access {
             return Role::Current;
         }
         match self.old_id(id, now) {
-            Some(OldId::Visitor(_)) => Role::Visitor,
+            Some(OldId::AnonymousCopy(_)) => Role::BeforeLogin,
             Some(&OldId::Session { authenticated }) => Role::Previous { authenticated },
             _ => Role::Replaced,
         }
@@ -86,7 +87,8 @@ impl Access {
 
     fn old_id(&self, id: &SessionId, now: Timestamp) -> Option<&OldId> {
         let rotation = self.rotation.as_ref()?;
-        (rotation.old == id.digest && now < rotation.at + PENDING).then_some(&rotation.old_opens)
+        (rotation.old == id.digest && now < rotation.at + OLD_ID_GRACE)
+            .then_some(&rotation.old_opens)
     }
 
     pub(crate) fn may_repeat_login(&self, id: &SessionId, now: Timestamp) -> bool {
@@ -107,7 +109,7 @@ impl Access {
     pub(crate) fn may_be_restored(&self, now: Timestamp) -> bool {
         self.rotation.as_ref().is_some_and(|rotation| {
             let is_hidden = matches!(rotation.old_opens, OldId::Nothing | OldId::LoginOnly);
-            is_hidden && !rotation.is_confirmed && now < rotation.at + PENDING
+            is_hidden && !rotation.is_confirmed && now < rotation.at + OLD_ID_GRACE
         })
     }
 
@@ -121,8 +123,8 @@ impl Access {
     /// Whether the coming back of a current id would shut another id out.
     pub(crate) fn awaits_confirmation(&self, now: impl FnOnce() -> Timestamp) -> bool {
         self.rotation.as_ref().is_some_and(|rotation| {
-            matches!(rotation.old_opens, OldId::Visitor(_) | OldId::Session { .. })
-                || (self.ids.len() > 1 && now() >= rotation.at + PENDING)
+            matches!(rotation.old_opens, OldId::AnonymousCopy(_) | OldId::Session { .. })
+                || (self.ids.len() > 1 && now() >= rotation.at + OLD_ID_GRACE)
         })
     }
 
@@ -145,10 +147,10 @@ impl Access {
         self.ids.push(id.digest);
     }
 
-    /// Takes in that the client has come back with `id`, which is a current one.
+    /// Records that the client has come back with `id`, which is a current one.
     pub(crate) fn confirm(&mut self, id: &SessionId, now: Timestamp) {
         let Some(rotation) = &mut self.rotation else { return };
-        if now >= rotation.at + PENDING {
+        if now >= rotation.at + OLD_ID_GRACE {
             *self = Self { ids: [id.digest].into(), rotation: None };
             return;
         }

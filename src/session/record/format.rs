@@ -165,7 +165,7 @@ fn read_rotation(payload: &Bytes, reader: &mut Reader<'_>) -> Option<Rotation> {
         0 => OldId::Nothing,
         1 => OldId::LoginOnly,
         2 => OldId::Session { authenticated: reader.time()? },
-        3 => OldId::Visitor(Box::new(read_visitor(payload, reader)?)),
+        3 => OldId::AnonymousCopy(Box::new(read_visitor(payload, reader)?)),
         _ => return None,
     };
     Some(Rotation { at, old, old_opens, is_confirmed: confirmed == 1 })
@@ -182,7 +182,7 @@ fn write_rotation(rotation: &Rotation, out: &mut Vec<u8>) {
             out.push(2);
             out.time(*authenticated);
         }
-        OldId::Visitor(visitor) => {
+        OldId::AnonymousCopy(visitor) => {
             out.push(3);
             // Its own last rotation is left out, so a record never nests deeper than this.
             let mut record = visitor.record.clone();

@@ -92,14 +92,14 @@ impl Record {
     /// The anonymous session that the id from before a pending login still opens.
     pub(crate) fn visitor(&self) -> Option<&Self> {
         match &self.access.rotation.as_ref()?.old_opens {
-            OldId::Visitor(visitor) => Some(&visitor.record),
+            OldId::AnonymousCopy(visitor) => Some(&visitor.record),
             _ => None,
         }
     }
 
     pub(crate) fn visitor_mut(&mut self) -> Option<&mut Self> {
         match &mut self.access.rotation.as_mut()?.old_opens {
-            OldId::Visitor(visitor) => {
+            OldId::AnonymousCopy(visitor) => {
                 visitor.at_login.get_or_insert_with(|| visitor.record.attributes.clone());
                 Some(&mut visitor.record)
             }
@@ -109,14 +109,14 @@ impl Record {
 
     /// What the old id keeps when this anonymous session is signed in to.
     pub(crate) fn as_visitor(&self) -> OldId {
-        OldId::Visitor(Box::new(Visitor { record: self.clone(), at_login: None }))
+        OldId::AnonymousCopy(Box::new(Visitor { record: self.clone(), at_login: None }))
     }
 
     /// Admits the id of a repeated login, with what the visitor has stored since the last one.
     pub(crate) fn repeat_login(&mut self, id: &SessionId) {
         self.access.add(id);
         if let Some(rotation) = &mut self.access.rotation
-            && let OldId::Visitor(visitor) = &mut rotation.old_opens
+            && let OldId::AnonymousCopy(visitor) = &mut rotation.old_opens
             && let Some(base) = visitor.at_login.take()
         {
             self.attributes = self.attributes.merge(&base, &visitor.record.attributes);
@@ -130,7 +130,7 @@ impl Record {
             return true;
         }
         match self.access.rotation.take().map(|rotation| (rotation.old, rotation.old_opens)) {
-            Some((_, OldId::Visitor(visitor))) => self.restore(visitor.record),
+            Some((_, OldId::AnonymousCopy(visitor))) => self.restore(visitor.record),
             Some((old, OldId::Session { authenticated })) => {
                 (self.access.ids, self.authenticated) = ([old].into(), authenticated);
             }

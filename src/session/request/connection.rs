@@ -42,7 +42,7 @@ pub(in crate::session) async fn keep_alive(request: &RequestSession) -> Result<(
         (state.status.clone(), state.lost.clone(), state.revision, state.is_detached)
     };
     match (status, lost) {
-        (Some(Status::Live(loaded)), _) if loaded.role == Role::Visitor => Ok(()),
+        (Some(Status::Live(loaded)), _) if loaded.role == Role::BeforeLogin => Ok(()),
         (Some(Status::Live(loaded)), _) => {
             let options = EditOptions { activity: Activity::Active, is_connection };
             let (slid, status) = sessions.edit(&loaded, options, deadline, |_| Ok(())).await?;
@@ -52,10 +52,10 @@ pub(in crate::session) async fn keep_alive(request: &RequestSession) -> Result<(
             }
             slid.ok_or_else(session_ended)
         }
-        (Some(Status::Replaced(now)), Some(seen)) if goes_on(&seen, &now) => {
+        (Some(Status::Replaced(current)), Some(seen)) if goes_on(&seen, &current) => {
             // Whoever had the id from before a login must not prolong what the login made.
-            if now.record.user.is_none() {
-                sessions.touch(&now, next_deadline(&now));
+            if current.record.user.is_none() {
+                sessions.touch(&current, next_deadline(&current));
             }
             Ok(())
         }
@@ -102,7 +102,7 @@ async fn watch(sessions: &Arc<SessionRepository>, seen: Arc<LoadedSession>) -> E
         let asked = store.now();
         match lookup::reload(sessions, &last, store.deadline()).await {
             Ok(Status::Live(now)) => last = now,
-            Ok(Status::Replaced(now)) if goes_on(&seen, &now) => last = now,
+            Ok(Status::Replaced(current)) if goes_on(&seen, &current) => last = current,
             Ok(Status::Replaced(_)) => return EndReason::Replaced,
             Ok(Status::Absent(reason)) => return reason.unwrap_or(EndReason::Expired),
             Err(_) if asked > last.cell.deadline() => return EndReason::Expired,

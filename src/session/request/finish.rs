@@ -37,7 +37,7 @@ enum LastWrite {
     Save,
     /// An id is sent again only after a write has shown that it is still the current one.
     /// Otherwise a slow request would overwrite the cookie of a later login.
-    Confirm,
+    VerifyBeforeResend,
 }
 
 /// Finishes a request that needs no round trip, as most do.
@@ -54,7 +54,9 @@ pub(in crate::session) async fn finish(request: &RequestSession) -> ResponseActi
         let write = {
             let state = request.state();
             match last_write(request, &state) {
-                Some(LastWrite::Confirm) if is_confirmed => return respond(request, state),
+                Some(LastWrite::VerifyBeforeResend) if is_confirmed => {
+                    return respond(request, state);
+                }
                 Some(write) => write,
                 None => return respond(request, state),
             }
@@ -71,11 +73,11 @@ pub(in crate::session) async fn finish(request: &RequestSession) -> ResponseActi
                 }
             }
             // The handler wrote nothing, so a failure here is not its failure.
-            LastWrite::Confirm if writer.commit().await.is_err() => {
+            LastWrite::VerifyBeforeResend if writer.commit().await.is_err() => {
                 let mut state = request.state();
                 (state.failure, state.cookie) = (None, CookieState::Unknown);
             }
-            LastWrite::Confirm => {}
+            LastWrite::VerifyBeforeResend => {}
         }
     }
 }
@@ -102,7 +104,7 @@ fn last_write(request: &RequestSession, state: &State) -> Option<LastWrite> {
         CookieState::Outdated => true,
         _ => false,
     };
-    must_send.then_some(LastWrite::Confirm)
+    must_send.then_some(LastWrite::VerifyBeforeResend)
 }
 
 /// Hands the session over to the response. Nothing can be awaited from here on.
@@ -149,7 +151,7 @@ pub(in crate::session) fn next_slide(request: &RequestSession) -> Option<Duratio
     let state = request.state();
     let loaded = state
         .live()
-        .filter(|loaded| state.activity == Activity::Active && loaded.role != Role::Visitor)?;
+        .filter(|loaded| state.activity == Activity::Active && loaded.role != Role::BeforeLogin)?;
     let deadline = loaded.cell.deadline().max(state.slid_to);
     let left = deadline.since(request.sessions.store.now());
     (deadline < loaded.record.lifetime.limit && !left.is_zero())
@@ -163,8 +165,9 @@ pub(in crate::session) fn slide(request: &RequestSession) {
 
 fn slide_now(request: &RequestSession, state: &mut State) {
     let (sessions, activity) = (&request.sessions, state.activity);
-    if let Some(loaded) =
-        state.live().filter(|loaded| activity == Activity::Active && loaded.role != Role::Visitor)
+    if let Some(loaded) = state
+        .live()
+        .filter(|loaded| activity == Activity::Active && loaded.role != Role::BeforeLogin)
     {
         let deadline = loaded.next_deadline(activity, sessions.store.now(), &sessions.policy);
         sessions.touch(loaded, deadline);

@@ -9,7 +9,7 @@ use crate::{
     EndReason, Result,
     session::{
         loaded::{Status, session_ended},
-        login::{Login, LoginKind, Way},
+        login::{Login, LoginCase, LoginKind},
         policy::check_user,
         record::Record,
     },
@@ -24,9 +24,9 @@ pub(super) async fn sign_in(writer: &Writer<'_>, user: &str, kind: LoginKind) ->
         join(request.load(Some(deadline)), sessions.index.read(user, deadline)).await;
     let index = loaded.and(request.state().note(index))?;
 
-    let prepare = |record: &mut Record, way| {
+    let prepare = |record: &mut Record, case| {
         // A staged login has already dropped what was meant for another user.
-        if way != Way::Switch || request.state().login.is_some() {
+        if case != LoginCase::Switch || request.state().login.is_some() {
             return writer.apply_pending(record);
         }
         // What the request has changed so far was meant for the other user.
@@ -39,8 +39,8 @@ pub(super) async fn sign_in(writer: &Writer<'_>, user: &str, kind: LoginKind) ->
     let outcome = async {
         let status = request.state().status.clone();
         if let Some(Status::Live(old) | Status::Replaced(old)) = status {
-            if let Some(way) = login.run(&mut new, Some(&old), index.clone()).await? {
-                return Ok(way);
+            if let Some(case) = login.run(&mut new, Some(&old), index.clone()).await? {
+                return Ok(case);
             }
             let status = sessions.status(old.holder, sessions.read(old.cell.name, deadline).await?);
             let ended = Status::Absent(Some(EndReason::Revoked));

@@ -68,10 +68,11 @@ impl RequestSession {
         self.state.lock()
     }
 
-    /// Takes in that the request is over. An id that it has not delivered is taken back.
+    /// Records that the request is over. An id that it has not delivered is taken back.
     pub(crate) fn detach(&self) {
         let mut state = self.state();
         state.is_detached = true;
+        // Dropping the id undoes its write.
         state.undelivered = None;
     }
 
@@ -157,8 +158,8 @@ impl RequestSession {
         self.load(None).await?;
         Ok(match &self.state().status {
             Some(Status::Live(_)) => true,
-            Some(Status::Replaced(now)) => {
-                now.record.access.has_just_rotated(self.sessions.store.now())
+            Some(Status::Replaced(current)) => {
+                current.record.access.has_just_rotated(self.sessions.store.now())
             }
             _ => false,
         })
@@ -256,7 +257,7 @@ impl RequestSession {
         state.login.clone().or_else(|| state.live()?.record.user.clone())
     }
 
-    /// Takes in that a login is coming, so that [`final_id`](Self::final_id) is that login's.
+    /// Records that a login is coming, so that [`final_id`](Self::final_id) is that login's.
     pub(crate) fn expect_login(&self) -> Result<()> {
         let mut state = self.state();
         state.may_get_new_id().map(|()| state.wants_new_id = true)
@@ -280,10 +281,10 @@ impl RequestSession {
         Ok(match (&state.status, &state.lost) {
             (Some(Status::Absent(None)), Some(_)) => Some(EndReason::Expired),
             (Some(Status::Absent(reason)), _) => *reason,
-            (Some(Status::Replaced(now)), Some(lost))
+            (Some(Status::Replaced(current)), Some(lost))
                 if lost.record.user.is_some() && state.is_detached =>
             {
-                (now.record.lifetime.started != lost.record.lifetime.started)
+                (current.record.lifetime.started != lost.record.lifetime.started)
                     .then_some(EndReason::Replaced)
             }
             _ => None,

@@ -15,12 +15,12 @@ use crate::{
     EndReason, ErrorKind, Result,
     session::{
         id::{SessionId, Token},
-        index::{Entry, admission},
+        index::{Entry, limit},
         loaded::{LoadedSession, Status, session_ended},
         login::LoginKind,
         record::{Attribute, Notice, Record, Role},
         repository::EditOptions,
-        rotation::NewId,
+        rotation::{NewId, WriteOutcome},
     },
 };
 
@@ -180,7 +180,7 @@ impl<'a> Writer<'a> {
         let extend = async {
             let mut index = sessions.index.read(user, self.deadline).await?;
             let entry = Entry { expires: record.lifetime.limit, ..loaded.entry() };
-            admission::extend(sessions, &mut index, entry, self.deadline).await
+            limit::extend(sessions, &mut index, entry, self.deadline).await
         };
         let extended = extend.await;
         self.request.state().note(extended)
@@ -212,11 +212,11 @@ impl<'a> Writer<'a> {
         change: impl Fn(&mut Record) -> Result<()>,
     ) -> Result<()> {
         let (mut new, mut old) = (self.new_id()?, old.clone());
-        if old.role != Role::Visitor {
+        if old.role != Role::BeforeLogin {
             let activity = self.request.state().activity;
             match new.cycle(&old, activity, &change).await {
-                Ok(Some(Status::Live(visitor))) => old = visitor,
-                Ok(Some(status)) => {
+                Ok(WriteOutcome::Declined(Status::Live(visitor))) => old = visitor,
+                Ok(WriteOutcome::Declined(status)) => {
                     let mut state = self.request.state();
                     state.set_status(status);
                     let may_write = state.may_write();
@@ -255,10 +255,13 @@ impl<'a> Writer<'a> {
                 };
                 // The new id stands on the earlier one, which can no longer be taken back.
                 earlier.into_iter().for_each(|earlier| earlier.deliver());
-                let (is_immediate, is_detached) =
-                    (self.request.is_for_test(), self.request.is_detached());
-                let new = self.request.state().undelivered.take_if(|_| is_immediate || is_detached);
-                new.into_iter().filter(|_| is_immediate).for_each(|new| new.deliver());
+                let take_new_id = || self.request.state().undelivered.take();
+                if self.request.is_for_test() {
+                    take_new_id().into_iter().for_each(|new| new.deliver());
+                } else if self.request.is_detached() {
+                    // No response can carry the id. Dropping it undoes its write.
+                    drop(take_new_id());
+                }
                 return Ok(());
             }
             Err(error) => error,

@@ -106,7 +106,7 @@ impl Promises {
             (grant.device.or(stored.device), stored.dead_since.or(grant.dead_since));
     }
 
-    /// Takes in that `device` was logged out by a client whose id is known to have been current.
+    /// Records that `device` was logged out by a client whose id is known to have been current.
     pub(super) fn logged_out(&mut self, device: DeviceId) {
         let now = self.tick();
         self.logouts.insert(device, now);

@@ -112,7 +112,7 @@ impl Import {
         self
     }
 
-    /// Takes in that a session without axum-login's attribute has no user.
+    /// Records that a session without axum-login's attribute has no user.
     #[allow(dead_code, reason = "only axum-login's layer calls it")]
     pub(in crate::session) fn trust_axum_login(&self) {
         self.has_axum_login.0.store(true, Relaxed);

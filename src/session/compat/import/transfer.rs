@@ -22,14 +22,14 @@ use crate::{
         compat::tower_sessions::record,
         http::expiry_from,
         id::{Digest, SessionId},
-        index::{Entry, admission},
+        index::{Entry, limit},
         record::{
             Attributes, Contents, EventKind, Lifetime, OldId, Record, Report, Scope, Tombstone,
         },
-        repository::{Draft, SessionCell, SessionRepository},
+        repository::{Draft, NEVER_CHECKED, SessionCell, SessionRepository},
         request::{Origin, PresentedId},
         revocation,
-        rotation::{NewId, record_events},
+        rotation::{NewId, WriteOutcome, record_events},
     },
     store::Durability,
 };
@@ -110,7 +110,7 @@ impl<'a> Transfer<'a> {
         attributes.retain(|(name, _)| *name != notes::STAMP);
         let (device, expiry) =
             (Digest::of(&self.id.cell.0).0, expiry_from(self.sessions, self.import.expiry));
-        let scope = policy.scopes.map_or(Scope::ANY, |[cookie, _]| cookie);
+        let scope = policy.scope.unwrap_or(Scope::ANY);
         Ok(Record {
             // Parallel requests must agree on it.
             device: DeviceId(std::array::from_fn(|at| device[at])),
@@ -160,7 +160,7 @@ impl<'a> Transfer<'a> {
             locked.access.forget_old_id();
             draft.deadline = record.lifetime.deadline(draft.now, &self.sessions.policy.timeouts);
             // As never seen, it must pass the check against the index before it is first used.
-            (draft.contents, draft.touched) = (Contents::Session(locked), Timestamp::default());
+            (draft.contents, draft.touched) = (Contents::Session(locked), NEVER_CHECKED);
         })
         .await
     }
@@ -180,8 +180,8 @@ impl<'a> Transfer<'a> {
         let entry = Entry::new(self.id.cell, record, live_until);
         let mut index = sessions.index.read(user, deadline).await?;
         let admit = async {
-            let probes = admission::check_limit(sessions, user, &index, &entry, deadline).await?;
-            admission::admit(sessions, &mut index, entry, &probes, deadline).await
+            let probes = limit::check_limit(sessions, user, &index, &entry, deadline).await?;
+            limit::admit(sessions, &mut index, entry, &probes, deadline).await
         };
         match admit.await {
             Err(error) if error.kind() == ErrorKind::TooManySessions => Ok(false),
@@ -206,12 +206,14 @@ impl<'a> Transfer<'a> {
         };
         let mut new = NewId::new(self.sessions, self.id, self.deadline).shared();
         Ok(match new.write(cell, Durability::Normal, rule).await? {
-            None => {
+            WriteOutcome::Written => {
                 new.deliver();
                 true
             }
             // Unless another request has been first, or has ended the session.
-            Some((_, found)) => !matches!(found, Contents::Empty) && !self.is_locked(&found),
+            WriteOutcome::Declined((_, found)) => {
+                !matches!(found, Contents::Empty) && !self.is_locked(&found)
+            }
         })
     }
 

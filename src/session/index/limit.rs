@@ -1,7 +1,8 @@
 //! Giving a login its place among its user's sessions, within `max_per_user`.
 //!
-//! [`admit`] adds a pending entry and harms no one, since the login may yet fail. Only a login
-//! that is certain goes on to [`make_room`].
+//! [`admit`] adds a pending entry and harms no one, since the login may yet fail. [`make_room`]
+//! then runs at each [`Stage`]. Before the response it marks only other pending logins, and an undo
+//! removes those marks. Active sessions are evicted only after the response.
 
 use futures_util::future::try_join_all;
 use tokio::time::Instant;

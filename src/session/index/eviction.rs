@@ -1,4 +1,4 @@
-//! A stored login's place among its user's sessions, until its response has gone.
+//! Whom a stored login pushes out: marked before its response, and evicted after it.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::{
     Entries, Entry, EntryState, LoadedIndex,
-    admission::{self, Stage},
+    limit::{self, Stage},
 };
 use crate::{
     Result,
@@ -16,7 +16,7 @@ use crate::{
     store::Durability,
 };
 
-pub(crate) struct Place {
+pub(crate) struct Eviction {
     sessions: Arc<SessionRepository>,
     user: String,
     entry: Entry,
@@ -24,7 +24,7 @@ pub(crate) struct Place {
     marked: Mutex<Vec<Entry>>,
 }
 
-impl Place {
+impl Eviction {
     pub(crate) fn new(sessions: Arc<SessionRepository>, user: String, entry: Entry) -> Self {
         Self { sessions, user, entry, marked: Mutex::default() }
     }
@@ -37,13 +37,13 @@ impl Place {
     ) -> Result<()> {
         let earlier = self.marked.lock().clone();
         let note = |marked: &[Entry]| *self.marked.lock() = [&earlier, marked].concat();
-        admission::make_room(&self.sessions, &self.user, index, &self.entry, stage, deadline, note)
+        limit::make_room(&self.sessions, &self.user, index, &self.entry, stage, deadline, note)
             .await
     }
 
     /// Marks other pending logins, so that a burst of logins leaves no more working ids than the
     /// limit. It fails only if this login is the one that must go.
-    pub(crate) async fn reserve(
+    pub(crate) async fn mark_pending_surplus(
         &self,
         mut index: LoadedIndex,
         deadline: Instant,
@@ -57,27 +57,27 @@ impl Place {
     }
 
     /// Takes the marks back, for a login that has been undone.
-    pub(crate) async fn give_back(self: Arc<Self>) {
+    pub(crate) async fn unmark(self: Arc<Self>) {
         let (marked, sessions) = (self.marked.lock().clone(), &self.sessions);
-        let unmark = |entries: &mut Entries| {
+        let restore = |entries: &mut Entries| {
             // One that has been revoked meanwhile is gone from its cell, or has another reason.
             for entry in entries.0.iter_mut().filter(|entry| marked.contains(entry)) {
                 entry.state = EntryState::Pending;
             }
             Ok(())
         };
-        let give_back = || async {
+        let unmark = || async {
             let deadline = sessions.store.deadline();
             let mut index = sessions.index.read(&self.user, deadline).await?;
-            sessions.index.edit(&mut index, Durability::Normal, deadline, unmark).await
+            sessions.index.edit(&mut index, Durability::Normal, deadline, restore).await
         };
         if marked.iter().any(|other| !other.is(&self.entry)) {
-            background::persist("give a failed login's place back", give_back).await;
+            background::persist("give a failed login's place back", unmark).await;
         }
     }
 
     /// Evicts whoever must go, and drops the entry of another user's session that it `replaced`.
-    pub(crate) async fn take(
+    pub(crate) async fn evict(
         self: Arc<Self>,
         mut index: LoadedIndex,
         replaced: Option<Arc<LoadedSession>>,
