@@ -56,7 +56,10 @@ async fn a_late_write_is_dropped_where_scripts_may_not_ask_the_time() {
     for (name, before) in [("there", Some(1)), ("absent", None)] {
         shard.run::<()>("CONFIG RESETSTAT");
         proxy.harm_next(Harm::LateCall(timeout * 5 / 4));
-        assert_eq!(table.set(name, 2, HOUR).await.unwrap_err().kind(), ErrorKind::Unconfirmed);
+        assert_eq!(
+            table.update(name, HOUR, |_| 2).await.unwrap_err().kind(),
+            ErrorKind::Unconfirmed
+        );
         crate::support::eventually("it arrives", async || stat(shard, "cmdstat_pttl:calls=") > 0)
             .await;
         // Redis 6.2 has no PEXPIRETIME, and no service that runs it is known to deny TIME.
@@ -130,9 +133,11 @@ async fn health_fails_whenever_a_login_would() {
     ] {
         let browser = app.visitor().await;
         server.run::<()>(harm);
-        assert!(store.health().await.is_err(), "{harm}");
+        let is_healthy = store.health().await.is_ok();
         let login = app.call(&browser, async |session| Ok(session.login("ada").await?)).await;
-        assert_eq!(login.status, 503, "{harm}");
+        assert_eq!(login.status, if is_healthy { 200 } else { 503 }, "{harm}");
+        // Redis 6.2 does not apply that setting to scripts.
+        assert!(!is_healthy || harm.contains("min-replicas"), "{harm}");
         server.run::<()>(cure);
         crate::support::eventually(cure, async || store.health().await.is_ok()).await;
     }
