@@ -121,6 +121,8 @@ async fn fail_over_behind_one_name(config: &str) {
     let name = Relay::to(&old).await;
     let app = app_at(&name.url()).await;
     let (ada, bob) = (app.member("ada").await, app.member("bob").await);
+    // The first request after a login writes, and a write would give the demotion away.
+    assert!(app.user(&ada).await.is_some());
     replicas_confirm(&old, 1).await;
 
     // The old master becomes a replica that hears nothing, and answers reads from what it has.
