@@ -55,6 +55,7 @@ async fn a_session_takes_little_more_memory_than_its_data() {
 async fn each_step_of_a_session_takes_few_commands() {
     let _alone = alone().await;
     let (server, app) = start().await;
+    server.run::<()>("CONFIG RESETSTAT");
     let ada = app.member("ada").await;
     let report = async |step: &str, at_most: u64| {
         // For what is done off the request's path.
@@ -64,12 +65,14 @@ async fn each_step_of_a_session_takes_few_commands() {
             let calls = stats.split_once(&format!("cmdstat_{command}:calls="));
             calls.map_or(0, |(_, rest)| rest.split(',').next().unwrap().parse::<u64>().unwrap())
         };
-        let (reads, writes) = (calls("mget"), calls("evalsha"));
+        let (reads, writes) = (calls("mget"), calls("eval") + calls("evalsha"));
         figure(format_args!("{step}: {reads} MGET, {writes} EVALSHA"));
         assert!(reads + writes <= at_most);
         server.run::<()>("CONFIG RESETSTAT");
     };
     report("login with no session before", 5).await;
+    app.name(&ada).await;
+    report("the first request with the new id", 5).await;
     app.call(&ada, async |_| Ok(())).await.ok();
     report("no use", 0).await;
     app.name(&ada).await;

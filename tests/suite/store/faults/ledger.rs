@@ -83,7 +83,9 @@ pub fn check(entries: &[Entry], deadline: Duration) -> HashMap<&'static str, Vec
                     broken.entry(name).or_default().push(entry);
                 }
             };
-            rule("a request waited past its deadline", entry.took() > deadline);
+            // That handler makes two calls, a read and an update, and each has the whole timeout.
+            let calls = if matches!(entry.ask, Ask::Update(_)) { 2 } else { 1 };
+            rule("a request waited past its deadline", entry.took() > calls * deadline);
             rule(
                 "a request got neither its answer nor a 503",
                 matches!(entry.told, Told::Nonsense(_)),
@@ -142,6 +144,6 @@ fn the_checker_notices_each_broken_rule() {
         let entries: Vec<_> = story.into_iter().zip(0..).map(entry).collect();
         let broken: Vec<_> = check(&entries, second).into_keys().collect();
         assert!(matches!(broken[..], [only] if only.contains(rule)), "{rule}: {broken:?}");
-        assert!(check(&entries, second / 2).contains_key("a request waited past its deadline"));
+        assert!(check(&entries, second / 4).contains_key("a request waited past its deadline"));
     }
 }

@@ -21,8 +21,9 @@ use crate::support::eventually;
 const INSTANCES: usize = 3;
 const CLIENTS: usize = if STRICT { 24 } else { 6 };
 const PAUSE: Duration = Duration::from_millis(40);
-/// A request that takes this long was held up by the fault.
-const SLOW: Duration = Duration::from_millis(250);
+/// A request that takes this long was held up by the fault. With no fault, this load makes some
+/// take 300 ms in a debug build.
+const SLOW: Duration = Duration::from_millis(450);
 
 pub struct Load {
     world: Arc<World>,
@@ -107,6 +108,10 @@ impl Load {
         // A relapse counts too.
         sleep(HOLD).await;
         let entries = self.world.entries.lock();
+        let failed = entries.iter().filter(|entry| entry.has_failed() && entry.answered > since);
+        if let Some(last) = failed.max_by_key(|entry| entry.answered) {
+            figure(format_args!("last failure after {:?}: {:?}", last.answered - since, last.told));
+        }
         let troubled = entries.iter().filter(|entry| entry.has_failed() || entry.took() > SLOW);
         troubled.map(|entry| entry.answered - since).max().unwrap_or_default()
     }

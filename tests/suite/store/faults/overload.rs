@@ -88,3 +88,32 @@ async fn three_times_capacity_keeps_most_of_the_goodput() {
 async fn three_times_capacity_keeps_most_of_the_goodput_with_huge_sessions() {
     keeps_its_goodput(if STRICT { 900_000 } else { 100_000 }).await;
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn watchers_leave_room_for_requests() {
+    const MAX_PENDING: usize = 10;
+    let _alone = alone().await;
+    let server = Server::start();
+    let relay = Relay::distant(SECOND / 10, &server).await;
+    let store = Store::builder().timeout(30 * SECOND).max_pending(MAX_PENDING);
+    let app = app(store.connect(relay.url()).await.unwrap());
+    let (ada, bob) = (app.member("ada").await, app.member("bob").await);
+    let mut watchers = JoinSet::new();
+    for _ in 0..20 {
+        let open = async |session: Session| Ok(session.user().await.map(|_| session)?);
+        let opening = (0..MAX_PENDING / 2).map(|_| app.look(&ada, open));
+        for session in futures_util::future::join_all(opening).await {
+            watchers.spawn(async move { session.ended().await });
+        }
+    }
+    // Their polls fill their lane and stay there.
+    relay.cut();
+    sleep(6 * SECOND).await;
+    let logout = app.call(&bob, async |session| Ok(session.logout().await?));
+    let mend = async {
+        sleep(SECOND / 10).await;
+        relay.mend();
+    };
+    tokio::join!(logout, mend).0.ok();
+    assert!(watchers.try_join_next().is_none());
+}

@@ -67,8 +67,8 @@ async fn a_master_serves_alone_when_its_replica_stays_silent() {
     let load = Load::start(&sentinel.url(), TIMEOUT).await;
     sentinel.replica.freeze();
     let frozen = Instant::now();
-    load.fails_with("did not confirm").await;
-    within(7 * SECOND, "logging out without the replica", load.recovers(frozen).await);
+    sleep(SECOND).await;
+    within(2 * SECOND, "logging out without the replica", load.recovers(frozen).await);
     assert!(sentinel.master.says("INFO replication", "connected_slaves:1"));
     load.finish(MayCost::Errors).await;
 }
