@@ -55,8 +55,9 @@ async fn logouts_and_codes_that_race_a_planned_failover_are_final() {
     let starts = async || sentinel.sentinels[0].try_run::<()>("SENTINEL FAILOVER main").is_ok();
     eventually("the failover starts", starts).await;
     let (promoted, ()) = tokio::join!(promotion(&sentinel), logouts);
-    within(3 * SECOND, "serving after promotion", load.recovers(promoted).await);
+    let took = load.recovers(promoted).await;
     load.finish(MayCost::ErrorsAndRecentWrites).await;
+    within(3 * SECOND, "serving after promotion", took);
 }
 
 /// Being frozen, it stays on the master's list of replicas for a minute.
