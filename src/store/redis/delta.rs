@@ -30,7 +30,8 @@ pub(super) enum Delta {
 impl Delta {
     pub(super) fn between(old: &[u8], new: &[u8]) -> Self {
         if old.len() == new.len() {
-            return Self::InPlace(changed_ranges(old, new));
+            let gap = if new.len() <= SMALL { SMALL } else { GAP };
+            return Self::InPlace(changed_ranges(old, new, gap));
         }
         if new.len() <= SMALL {
             return Self::Whole;
@@ -39,7 +40,7 @@ impl Delta {
         let tail = BLOCK * blocks.take_while(|(old, new)| old == new).count();
         let front = new.len() - tail;
         let shared = front.min(old.len());
-        let mut changed = changed_ranges(&old[..shared], &new[..shared]);
+        let mut changed = changed_ranges(&old[..shared], &new[..shared], GAP);
         add(&mut changed, shared..front, GAP);
         // Redis has to put the value together, which pays only if most of it stays.
         if changed.iter().map(Range::len).sum::<usize>() > new.len() / 4 {
@@ -49,8 +50,7 @@ impl Delta {
     }
 }
 
-fn changed_ranges(old: &[u8], new: &[u8]) -> Ranges {
-    let gap = if new.len() <= SMALL { SMALL } else { GAP };
+fn changed_ranges(old: &[u8], new: &[u8], gap: usize) -> Ranges {
     let mut ranges = Ranges::from_elem(0..0, 1);
     let ((old_blocks, old_rest), (new_blocks, new_rest)) =
         (old.as_chunks::<BLOCK>(), new.as_chunks::<BLOCK>());
