@@ -29,7 +29,7 @@ pub(super) struct LoadedSession {
     pub(super) role: Role,
     pub(super) cell: SessionCell,
     /// For [`Role::BeforeLogin`], the anonymous session inside the cell.
-    pub(super) record: Record,
+    pub(super) record: Box<Record>,
     /// When its user's index was last found to hold it. A later write or touch stores this.
     pub(super) checked: Timestamp,
 }
@@ -70,7 +70,7 @@ impl Status {
         };
         let role = role(&record);
         if let Some(visitor) = record.visitor().filter(|_| role == Role::BeforeLogin) {
-            record = visitor.clone();
+            record = Box::new(visitor.clone());
         }
         record.attributes.drop_expired(now);
         let checked = cell.touched();

@@ -245,7 +245,8 @@ impl Login<'_> {
                 if case == LoginCase::Switch {
                     events.push(record.event(EventKind::Ended(EndReason::Replaced), plan.now));
                     let blank = Record::new(plan.now, self.scope, &self.sessions.policy.timeouts);
-                    *record = Record { device: plan.device, outbox: record.outbox.take(), ..blank };
+                    **record =
+                        Record { device: plan.device, outbox: record.outbox.take(), ..blank };
                 }
                 self.sign_in(record, plan.now);
                 events.extend(

@@ -178,7 +178,7 @@ impl SessionRepository {
         };
         let apply = |cell: Option<&Cell>, now| {
             let contents = match decoded.filter(|_| is_same(cell, known.snapshot.cell.as_ref())) {
-                Some(record) => Contents::Session(record.clone()),
+                Some(record) => Contents::Session(Box::new(record.clone())),
                 None => self.decode(key, cell)?,
             };
             let (deadline, touched) =
@@ -229,7 +229,7 @@ impl SessionRepository {
                 stored.access.confirm(loaded.id(), draft.now);
             }
             let record = match role {
-                Role::Current | Role::Previous { .. } => Some(stored),
+                Role::Current | Role::Previous { .. } => Some(&mut **stored),
                 Role::BeforeLogin => stored.visitor_mut(),
                 Role::Replaced => None,
             };
@@ -302,7 +302,9 @@ impl SessionRepository {
     ) -> Result<(Option<Ended>, (SessionCell, Contents))> {
         let rule = |draft: &mut Draft| {
             let record = match &mut draft.contents {
-                Contents::Session(record) if applies(record, draft.now) => Some(record.clone()),
+                Contents::Session(record) if applies(record, draft.now) => {
+                    Some(Record::clone(record))
+                }
                 // Another instance may have the secret that opens it.
                 Contents::Unreadable => None,
                 // Written again, since the first time it may not have reached a replica.

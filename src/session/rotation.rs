@@ -100,7 +100,7 @@ impl NewId {
                 .collect();
             let notices = record_events(&sessions, &mut record, events, Timestamp::default());
             draft.deadline = record.lifetime.deadline(draft.now, &sessions.policy.timeouts);
-            (draft.contents, draft.touched) = (Contents::Session(record), touched);
+            (draft.contents, draft.touched) = (Contents::Session(record.into()), touched);
             Ok(Some(notices))
         };
         self.write(&sessions.cell(self.id.cell), Durability::Normal, rule).await?;
@@ -159,7 +159,7 @@ impl NewId {
             let before = match &mut draft.contents {
                 Contents::Session(record) => {
                     record.attributes.drop_expired(draft.now);
-                    Some((record.clone(), draft.deadline, draft.touched))
+                    Some((Record::clone(record), draft.deadline, draft.touched))
                 }
                 _ => None,
             };

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::{
-    Contents, Record,
+    Contents,
     format::{SEALED, encode_record, encode_tombstone},
 };
 use crate::{Error, ErrorKind, Key, Result, session::http::Rollout};
@@ -44,8 +44,9 @@ impl RecordCipher {
         let Some(sealed) = payload.strip_prefix(&SEALED) else {
             return Ok(match Contents::decode(payload)? {
                 contents if !self.encrypts() => contents,
-                Contents::Session(record) if self.rollout == Rollout::Writing => {
-                    Contents::Session(Record { is_outdated: true, ..record })
+                Contents::Session(mut record) if self.rollout == Rollout::Writing => {
+                    record.is_outdated = true;
+                    Contents::Session(record)
                 }
                 // Whoever can write to Redis could make up a plain session.
                 Contents::Session(_) => Contents::Unreadable,
@@ -59,13 +60,11 @@ impl RecordCipher {
         let Some((age, plain)) = self.open(key.bytes(), sealed)? else {
             return Ok(Contents::Unreadable);
         };
-        Ok(match Contents::decode(&plain)? {
-            Contents::Session(record) => {
-                let is_outdated = age > 0 || !self.encrypts();
-                Contents::Session(Record { is_outdated, was_sealed: true, ..record })
-            }
-            contents => contents,
-        })
+        let mut contents = Contents::decode(&plain)?;
+        if let Contents::Session(record) = &mut contents {
+            (record.is_outdated, record.was_sealed) = (age > 0 || !self.encrypts(), true);
+        }
+        Ok(contents)
     }
 
     pub(crate) fn encrypts(&self) -> bool {

@@ -38,9 +38,8 @@ const ROTATION: u8 = 1 << 5;
 
 /// What a session's cell holds.
 #[derive(Clone)]
-#[expect(clippy::large_enum_variant, reason = "it is nearly always a session")]
 pub(crate) enum Contents {
-    Session(Record),
+    Session(Box<Record>),
     Tombstone(Tombstone),
     /// Corrupt, or encrypted with a secret that this instance lacks.
     Unreadable,
@@ -67,7 +66,7 @@ fn read_contents(payload: &Bytes) -> Option<Contents> {
     let (reason, at) = match kind {
         SESSION => {
             let flags = if version == 1 { 0 } else { reader.byte()? };
-            return read_record(payload, reader, flags).map(Contents::Session);
+            return read_record(payload, reader, flags).map(Box::new).map(Contents::Session);
         }
         MOVED if version == 1 => {
             (reader.array::<16>().and(Some(EndReason::Replaced))?, Timestamp::default())

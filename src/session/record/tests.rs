@@ -46,7 +46,7 @@ fn decode(bytes: &[u8]) -> Result<Contents> {
 #[track_caller]
 fn session(bytes: &[u8]) -> Record {
     let Ok(Contents::Session(record)) = decode(bytes) else { panic!("it is not a session") };
-    record
+    *record
 }
 
 fn time(millis: u64) -> Timestamp {

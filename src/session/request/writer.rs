@@ -226,7 +226,7 @@ impl<'a> Writer<'a> {
             }
         }
         // The cell is a pending login's, so the visitor goes on in a cell of its own.
-        let mut copy = Record { device: crate::DeviceId::random(), ..old.record.clone() };
+        let mut copy = Record { device: crate::DeviceId::random(), ..Record::clone(&old.record) };
         change(&mut copy)?;
         new.replaces = None;
         let created = new.create(&copy, self.request.sessions.store.now()).await.map(drop);

@@ -9,7 +9,8 @@ type Configure = fn(SessionsBuilder) -> SessionsBuilder;
 
 #[tokio::test]
 async fn one_apps_id_opens_nothing_in_another() {
-    let admins: [(Configure, fn(&str) -> Browser); 4] = [
+    type Present = fn(&str) -> Browser;
+    let admins: [(Configure, Present); 4] = [
         (
             |admin| admin.cookie(CookieSettings::new().name("admin")),
             |id| Browser::with("cookie", format!("admin={id}")),

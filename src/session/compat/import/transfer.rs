@@ -160,7 +160,7 @@ impl<'a> Transfer<'a> {
             locked.access.forget_old_id();
             draft.deadline = record.lifetime.deadline(draft.now, &self.sessions.policy.timeouts);
             // As never seen, it must pass the check against the index before it is first used.
-            (draft.contents, draft.touched) = (Contents::Session(locked), NEVER_CHECKED);
+            (draft.contents, draft.touched) = (Contents::Session(locked.into()), NEVER_CHECKED);
         })
         .await
     }
