@@ -49,7 +49,10 @@ async fn revoke_where_ends_exactly_the_sessions_that_pass(backend: &Backend) {
     let join = async |n: usize| {
         let start = async |session: Session| {
             session.insert("tenant", n % 3).await?;
-            if n.is_multiple_of(2) { session.login(n).await } else { Ok(()) }
+            if n.is_multiple_of(2) {
+                session.login(n).await?;
+            }
+            Ok(())
         };
         a.call(&Browser::default(), start).await.browser()
     };
