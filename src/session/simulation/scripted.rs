@@ -25,6 +25,12 @@ enum Disturbance {
     LoseReply,
 }
 
+impl Disturbance {
+    fn came_too_late(self, is_answered: bool) -> bool {
+        matches!(self, Self::Cancel(_)) && is_answered
+    }
+}
+
 /// Runs `case` under each disturbance, until one comes too late to strike, as `case` tells.
 fn under_each_disturbance(what: &dyn std::fmt::Debug, case: impl AsyncFn(Disturbance) -> bool) {
     let run = |disturbance| {
@@ -61,7 +67,7 @@ async fn disturbed(
 /// Waits for the background, and tells whether the disturbance has struck.
 async fn has_struck(world: &World, how: Disturbance, is_answered: bool) -> bool {
     world.settle().await;
-    !world.heal() && !(matches!(how, Disturbance::Cancel(_)) && is_answered)
+    !world.heal() && !how.came_too_late(is_answered)
 }
 
 fn is_ok(reply: &Option<Reply>) -> bool {
@@ -164,8 +170,7 @@ fn a_login_that_is_repeated_at_once_succeeds() {
             let (mut cookie, login) =
                 (browser(&world, start, via).await, Action::Login("ada", via));
             let (reply, is_answered) = disturbed(&world, &mut cookie, login, how).await;
-            let has_struck =
-                !world.heal() && !(matches!(how, Disturbance::Cancel(_)) && is_answered);
+            let has_struck = !world.heal() && !how.came_too_late(is_answered);
             if !is_ok(&reply) {
                 world.act(&mut cookie, login).await;
             }
