@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `imported:<cell>` | This old session has been imported or ended |
 //! | `revoked:<user's digest>` | This user's old sessions were revoked |
-//! | `revoked:unowned` | So were those whose user is not known |
+//! | `revoked:unowned-<n>` | So were those whose user is not known |
 //! | `revoked:everyone` | So were all |
 //! | `imported:unowned` | A session has been imported whose user is not known |
 //!
@@ -33,6 +33,8 @@ use crate::{
 const NOTE: &[u8] = &[1];
 /// No browser keeps a cookie longer, so no old session can turn up later.
 const LONGEST_COOKIE: Duration = Duration::from_secs(400 * 24 * 60 * 60);
+/// Every `revoke_all` writes one of these notes. With a single one, instances would contend for it.
+const UNOWNED_NOTES: u32 = 16;
 /// The attribute of an old record that holds its [`Stamp`].
 pub(super) const STAMP: &str = "\0cloakroom.1";
 
@@ -64,6 +66,10 @@ fn key(sessions: &SessionRepository, table: &str, name: &str) -> Key {
 
 fn user_key(sessions: &SessionRepository, user: &str) -> Key {
     Digest::of(user.as_bytes()).key(&sessions.tables.prefix(&sessions.store, "revoked"))
+}
+
+fn unowned_key(sessions: &SessionRepository, number: u32) -> Key {
+    key(sessions, "revoked", &format!("unowned-{number}"))
 }
 
 fn imported_key(sessions: &SessionRepository, id: &SessionId) -> Key {
@@ -121,7 +127,7 @@ pub(super) async fn is_revoked(
     let mut keys = vec![key(sessions, "revoked", "everyone")];
     match import.owner(old) {
         Owner::User(user) => keys.push(user_key(sessions, &user)),
-        Owner::Unknown => keys.push(key(sessions, "revoked", "unowned")),
+        Owner::Unknown => keys.extend((0..UNOWNED_NOTES).map(|n| unowned_key(sessions, n))),
         Owner::Nobody => {}
     }
     let notes = try_join_all(keys.iter().map(|key| sessions.store.read(key, deadline))).await?;
@@ -151,7 +157,8 @@ pub(in crate::session) async fn revoke_unowned(
 ) -> Result<()> {
     let (store, deadline) = (&sessions.store, sessions.store.deadline());
     // An import writes its note and then reads this one, so at least one of the two sees the other.
-    write(sessions, key(sessions, "revoked", "unowned"), LONGEST_COOKIE, deadline).await?;
+    let revoked = unowned_key(sessions, rand::random_range(0..UNOWNED_NOTES));
+    write(sessions, revoked, LONGEST_COOKIE, deadline).await?;
     let imported = key(sessions, "imported", "unowned");
     let note = store.read(&imported, deadline).await?;
     if note.cell.is_none() {
