@@ -4,11 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
-use super::{
-    loaded::LoadedSession,
-    record::Notice,
-    repository::{Ended, SessionRepository},
-};
+use super::{ending::Ended, loaded::LoadedSession, record::Notice, repository::SessionRepository};
 
 pub(super) trait EventHook: Send + Sync {
     /// In the background, queues `own`, which the caller's write has put in the session's outbox.

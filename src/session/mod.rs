@@ -18,13 +18,14 @@
 //! | `lookup` | From an id to its session, checked against its user's index |
 //! | `login`, `rotation`, `undo`, `revocation` | The steps that change who holds a session |
 //! | `index/` | The list of each user's sessions |
-//! | `repository` | Reading and changing the one cell that a session has for life |
+//! | `repository`, `ending` | Reading, changing and ending the one cell that a session has for life |
 //! | `record/` | What that cell holds: formats and pure rules |
 //! | `events/` | Telling the app, through the queue |
 
 mod background;
 mod compat;
 mod device;
+mod ending;
 #[cfg(feature = "events")]
 mod events;
 mod hook;

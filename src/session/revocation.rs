@@ -14,12 +14,13 @@ use tokio::time::Instant;
 use super::{
     DeviceId, EndReason, SessionView, background,
     compat::import,
+    ending::Ended,
     id::Digest,
     index::{Entries, Entry, EntryState, LoadedIndex, members::in_batches},
     loaded::{LoadedSession, session_ended},
     policy::check_user,
     record::{Contents, Record, Report, Role},
-    repository::{Draft, Ended, SessionCell, SessionRepository},
+    repository::{Draft, SessionCell, SessionRepository},
 };
 use crate::{Result, clock::Timestamp, store::Durability};
 

@@ -15,11 +15,12 @@ use crate::{
     Result, Store,
     session::{
         background::{self, persist},
+        ending::Ended,
         hook::EventHook,
         id::Digest,
         loaded::LoadedSession,
         record::{Contents, Notice, RecordCipher, Report, Tombstone},
-        repository::{Draft, Ended, SessionCell, SessionRepository, Tables},
+        repository::{Draft, SessionCell, SessionRepository, Tables},
     },
     store::Durability,
 };
