@@ -20,7 +20,12 @@ impl Sentinel {
         let master = Server::with(for_servers);
         let port = master.public_port;
         let replica = Server::with(&format!("{for_servers}\nreplicaof 127.0.0.1 {port}"));
-        block_until("the replica is in sync", || master.says("INFO replication", "state=online"));
+        // Until a replica has confirmed something it counts as loading, and no write waits for it.
+        block_until("the replica is in sync", || {
+            master.run::<()>("PUBLISH anything 1");
+            master.says("INFO replication", "state=online")
+                && !master.says("INFO replication", "state=online,offset=0,")
+        });
         let config = format!(
             "sentinel monitor main 127.0.0.1 {port} 2\n\
              sentinel down-after-milliseconds main {down_after_ms}\n\
