@@ -5,6 +5,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use tokio::{
     runtime::Handle,
+    sync::Semaphore,
     time::{Instant, sleep, timeout_at},
 };
 
@@ -13,6 +14,8 @@ use crate::{Result, outage::is_outage};
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 /// With the pause and the store's timeout, these outlast any failover.
 const ATTEMPTS: usize = 120;
+/// Bounds what an outage piles up. To give a step up is as safe as this instance stopping.
+static RETRYING: Semaphore = Semaphore::const_new(10_000);
 
 /// Starts `work` now, and finishes it in a task of its own. On the memory store, which never makes
 /// it wait, it is done when this returns.
@@ -37,10 +40,15 @@ pub(super) async fn persist<T, F: Future<Output = Result<T>>>(
     what: &str,
     mut step: impl FnMut() -> F,
 ) -> Option<T> {
+    let mut permit = None;
+    let mut may_retry = || {
+        permit = permit.take().or_else(|| RETRYING.try_acquire().ok());
+        permit.is_some()
+    };
     for left in (0..ATTEMPTS).rev() {
         match step().await {
             Ok(output) => return Some(output),
-            Err(error) if is_outage(&error) && left > 0 => sleep(RETRY_PAUSE).await,
+            Err(error) if is_outage(&error) && left > 0 && may_retry() => sleep(RETRY_PAUSE).await,
             Err(error) => {
                 tracing::warn!(%error, "could not {what}");
                 break;

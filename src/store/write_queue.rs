@@ -31,6 +31,9 @@ use crate::{Error, ErrorKind, Key, Result, clock::Timestamp};
 /// Redis. [`FairnessBackoff`] makes longer pauses for the others.
 const COMMITS_BEFORE_PAUSE: u32 = 4;
 
+/// A commit that runs out of time says so a moment later, and knows whether it was sent at all.
+const VERDICT_DELAY: Duration = Duration::from_millis(20);
+
 /// Keys share this many counters of callers. One that is shared only sends a caller through a queue.
 const COUNTERS: usize = 4096;
 
@@ -124,7 +127,7 @@ pub(super) async fn join<T>(
             }
             output
         };
-        let Ok(Ok(verdict)) = timeout_at(deadline, verdict).await else {
+        let Ok(Ok(verdict)) = timeout_at(deadline + VERDICT_DELAY, verdict).await else {
             return Err(Error::new(ErrorKind::Unconfirmed, "a write was not confirmed in time"));
         };
         match verdict? {
