@@ -36,7 +36,11 @@ pub(super) async fn load(
     if loaded.role == Role::Current && !loaded.record.notices().is_empty() {
         sessions.events.iter().for_each(|events| events.recover(sessions, loaded));
     }
-    let is_due = is_check_due(sessions, loaded, asked);
+    let mut is_due = is_check_due(sessions, loaded, asked);
+    if is_due && !is_check_old(sessions, loaded) {
+        Box::pin(sessions.index.recheck.await_answer()).await;
+        is_due = is_check_due(sessions, loaded, asked);
+    }
     let is_new = awaits_confirmation(sessions, loaded);
     if !is_due && !is_new {
         return Ok(status);

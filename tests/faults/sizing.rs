@@ -51,7 +51,8 @@ async fn a_session_takes_little_more_memory_than_its_data() {
     }
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+/// On one thread, the reads that a request sends together always share a command.
+#[tokio::test]
 async fn each_step_of_a_session_takes_few_commands() {
     let _alone = alone().await;
     let (server, app) = start().await;

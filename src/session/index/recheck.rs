@@ -21,7 +21,7 @@ use futures_util::{
     future::{BoxFuture, Shared},
 };
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::{
     Error, Key, Result, Store,
@@ -33,6 +33,8 @@ use crate::{
 
 const VERSION: u8 = 1;
 const LEASE: Duration = Duration::from_millis(100);
+/// Another thread or shard may answer a moment later. If it takes longer, a check is quicker.
+const ANSWER_DELAY: Duration = Duration::from_millis(2);
 /// With more users than this, the list starts anew, and every session is checked once.
 const MAX_USERS: usize = 256;
 
@@ -80,6 +82,14 @@ impl RecheckList {
         reads.push_back((now, read.clone()));
         drop(reads);
         background::start(read.map(drop));
+    }
+
+    /// Gives the newest read a moment to be answered.
+    pub(crate) async fn await_answer(&self) {
+        let newest = self.reads.lock().back().map(|(_, read)| read.clone());
+        if let Some(read) = newest {
+            let _ = timeout(ANSWER_DELAY, read).await;
+        }
     }
 
     /// Whether a session that was read at `asked` may go on with its check from `checked`.
