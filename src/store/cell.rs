@@ -7,14 +7,12 @@
 //! The first two fields keep their place in every version, so that a newer cell can be told from
 //! a corrupt one. A write is conditional on the whole header.
 
-use bytes::Bytes;
+use std::ops::Deref;
+
+use bytes::{Buf, Bytes};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{
-    Error, Key, Result,
-    clock::Timestamp,
-    codec::wire::{Reader, Writer},
-};
+use crate::{Error, Key, Result, clock::Timestamp, codec::wire::Reader};
 
 const VERSION: u8 = 1;
 /// The length of version, key check and revision, which a touch leaves as they are.
@@ -32,11 +30,17 @@ pub(crate) struct Cell {
     pub(crate) touched: Timestamp,
 }
 
+/// The first bytes at a key, even if they are not a cell's. Empty if there are none.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Header {
+    bytes: [u8; HEADER_LEN],
+    len: u8,
+}
+
 /// A key's state at one moment, which a write can be made conditional on.
 #[derive(Clone, Default)]
 pub(crate) struct Snapshot {
-    /// The first bytes at the key, even if they are not a cell's. Empty if there were none.
-    header: Bytes,
+    header: Header,
     /// The payload as it is stored, whatever is done to `cell`. A write sends what differs from it.
     payload: Option<Bytes>,
     pub(crate) cell: Option<Cell>,
@@ -63,11 +67,13 @@ pub(crate) enum Written {
 #[derive(Clone)]
 pub(crate) struct Write {
     pub(super) key: Key,
-    pub(super) expected: Bytes,
+    pub(super) expected: Header,
     /// The payload behind the expected header, if that is a cell's.
     pub(super) previous: Option<Bytes>,
-    /// The whole new value, the new header alone for a touch, or nothing to delete.
-    pub(super) value: Bytes,
+    /// Empty for a deletion.
+    pub(super) header: Header,
+    /// Empty for a touch, which leaves the payload as it is.
+    pub(super) payload: Bytes,
     pub(super) deadline: Timestamp,
     pub(super) mode: Mode,
 }
@@ -83,12 +89,37 @@ pub(super) enum Mode {
 impl Write {
     pub(super) fn keeps_deadline(&self) -> bool {
         let deadline = FIXED_LEN..FIXED_LEN + Timestamp::LEN;
-        self.expected.get(deadline.clone()) == self.value.get(deadline)
+        self.expected.get(deadline.clone()) == self.header.get(deadline)
     }
 }
 
-pub(super) fn header_of(value: &Bytes) -> Bytes {
-    value.slice(..value.len().min(HEADER_LEN))
+impl Header {
+    pub(super) fn of(value: &[u8]) -> Self {
+        let (mut bytes, len) = ([0; HEADER_LEN], value.len().min(HEADER_LEN));
+        bytes[..len].copy_from_slice(&value[..len]);
+        Self { bytes, len: len as u8 }
+    }
+
+    fn new(key: &Key, revision: [u8; 8], cell: &Cell) -> Self {
+        let mut bytes = [VERSION; HEADER_LEN];
+        bytes[1..5].copy_from_slice(&key_check(key));
+        bytes[5..FIXED_LEN].copy_from_slice(&revision);
+        Self::of(&bytes).with_times(cell.deadline, cell.touched)
+    }
+
+    fn with_times(mut self, deadline: Timestamp, touched: Timestamp) -> Self {
+        self.bytes[FIXED_LEN..]
+            .copy_from_slice([deadline, touched].map(Timestamp::to_bytes).as_flattened());
+        self
+    }
+}
+
+impl Deref for Header {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.bytes[..self.len.into()]
+    }
 }
 
 fn key_check(key: &Key) -> [u8; 4] {
@@ -112,14 +143,15 @@ impl Snapshot {
         if times.is_none() {
             tracing::error!(%key, "the stored value is corrupt and counts as absent");
         }
-        let header = value.split_to(value.len().min(HEADER_LEN));
+        let header = Header::of(&value);
+        value.advance(header.len());
         Ok(Self::new(
             header,
             times.map(|(deadline, touched)| Cell { payload: value, deadline, touched }),
         ))
     }
 
-    fn new(header: Bytes, cell: Option<Cell>) -> Self {
+    fn new(header: Header, cell: Option<Cell>) -> Self {
         Self { header, payload: cell.as_ref().map(|cell| cell.payload.clone()), cell }
     }
 
@@ -131,9 +163,10 @@ impl Snapshot {
     pub(super) fn check(&self, key: &Key) -> Write {
         Write {
             key: key.clone(),
-            expected: self.header.clone(),
+            expected: self.header,
             previous: None,
-            value: Bytes::new(),
+            header: Header::default(),
+            payload: Bytes::new(),
             deadline: Timestamp::default(),
             mode: Mode::Check,
         }
@@ -146,13 +179,14 @@ impl Snapshot {
         cell: Option<Cell>,
         durability: Durability,
     ) -> (Write, Self) {
-        let value = cell.as_ref().map(|cell| encode(key, rand::random(), cell)).unwrap_or_default();
-        let header = header_of(&value);
+        let revision = rand::random::<u64>().to_le_bytes();
+        let header = cell.as_ref().map(|cell| Header::new(key, revision, cell)).unwrap_or_default();
         let write = Write {
             key: key.clone(),
-            expected: self.header.clone(),
+            expected: self.header,
             previous: self.payload.clone(),
-            value,
+            header,
+            payload: cell.as_ref().map(|cell| cell.payload.clone()).unwrap_or_default(),
             // Redis refuses an expiry time of zero.
             deadline: cell
                 .as_ref()
@@ -174,30 +208,16 @@ impl Snapshot {
         let cell =
             self.cell.as_ref().filter(|cell| cell.deadline < deadline || cell.touched < touched)?;
         let (deadline, touched) = (deadline.max(cell.deadline), touched.max(cell.touched));
-        let mut header = Vec::with_capacity(HEADER_LEN);
-        header.extend_from_slice(self.header.get(..FIXED_LEN)?);
-        header.time(deadline);
-        header.time(touched);
         Some(Write {
             key: key.clone(),
-            expected: self.header.clone(),
+            expected: self.header,
             previous: None,
-            value: header.into(),
+            header: self.header.with_times(deadline, touched),
+            payload: Bytes::new(),
             deadline,
             mode: Mode::Touch,
         })
     }
-}
-
-fn encode(key: &Key, revision: [u8; 8], cell: &Cell) -> Bytes {
-    let mut value = Vec::with_capacity(HEADER_LEN + cell.payload.len());
-    value.push(VERSION);
-    value.extend_from_slice(&key_check(key));
-    value.extend_from_slice(&revision);
-    value.time(cell.deadline);
-    value.time(cell.touched);
-    value.extend_from_slice(&cell.payload);
-    value.into()
 }
 
 #[cfg(test)]
@@ -223,7 +243,7 @@ mod tests {
             deadline: Timestamp::from_millis(0x0102_0304_0506),
             touched: Timestamp::from_millis(256),
         };
-        assert_eq!(encode(&key(), *b"revision", &cell), VERSION_1);
+        assert_eq!([&*Header::new(&key(), *b"revision", &cell), &cell.payload].concat(), VERSION_1);
         assert!(decode(&key(), VERSION_1).unwrap().cell == Some(cell));
     }
 

@@ -1,7 +1,7 @@
 //! The store's single operations on cells.
 
 use bytes::Bytes;
-use futures_util::FutureExt;
+use futures_util::{FutureExt, future::Either};
 use tokio::time::Instant;
 
 use super::{
@@ -126,11 +126,15 @@ impl Store {
     }
 
     /// Gives the key's value if it is not the expected one.
-    async fn apply(&self, write: Write, deadline: Instant) -> Result<Option<Bytes>> {
-        check_length(&write.key)?;
-        match &self.0.redis {
-            Some(redis) => redis.apply(&write, deadline).await,
-            None => self.0.backend.write(write, deadline).await,
+    fn apply(
+        &self,
+        write: Write,
+        deadline: Instant,
+    ) -> impl Future<Output = Result<Option<Bytes>>> {
+        match (check_length(&write.key), &self.0.redis) {
+            (Ok(()), Some(redis)) => Either::Left(redis.apply(write, deadline)),
+            (Ok(()), None) => Either::Right(self.0.backend.write(write, deadline)),
+            (Err(error), _) => Either::Right(std::future::ready(Err(error)).boxed()),
         }
     }
 

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 
 use super::{
     backend::{Backend, Native},
-    cell::{HEADER_LEN, Mode, Write, header_of},
+    cell::{HEADER_LEN, Header, Mode, Write},
 };
 use crate::{
     Key, Result,
@@ -68,14 +68,15 @@ impl Memory {
     fn apply(&self, write: Write) -> Option<Bytes> {
         let mut cells = self.live();
         let current = cells.get(&write.key);
-        if header_of(&current) != write.expected {
+        if Header::of(&current) != write.expected {
             return Some(current);
         }
-        let value = match write.mode {
-            Mode::Touch => [&write.value, &current[HEADER_LEN..]].concat().into(),
-            Mode::Replace(_) => write.value,
+        let payload = match write.mode {
+            Mode::Touch => &current[HEADER_LEN..],
+            Mode::Replace(_) => &write.payload,
             Mode::Check => return None,
         };
+        let value = Bytes::from([&write.header, payload].concat());
         if let Some((key, (_, deadline))) = cells.values.remove_entry(&write.key) {
             cells.by_deadline.remove(&(deadline, key));
         }

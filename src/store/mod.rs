@@ -37,6 +37,9 @@ pub(crate) use self::{
     cell::{Cell, Durability, Snapshot, Written},
     modify::Change,
     priority::in_background,
-    redis::command::{Command, Reply, Script},
+    redis::{
+        Script,
+        command::{Command, Reply},
+    },
 };
 pub use self::{builder::StoreBuilder, handle::Store, redis::credentials::Credentials};

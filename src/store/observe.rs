@@ -18,11 +18,24 @@ macro_rules! count {
     }};
 }
 
-/// Records the time since an instant in a histogram.
+/// Reads the clock only if there is a histogram for the time.
+#[derive(Clone, Copy)]
+pub(crate) struct Stopwatch(#[cfg(feature = "metrics")] pub(crate) tokio::time::Instant);
+
+impl Stopwatch {
+    pub(crate) fn start() -> Self {
+        Self(
+            #[cfg(feature = "metrics")]
+            tokio::time::Instant::now(),
+        )
+    }
+}
+
+/// Records the time on a [`Stopwatch`] in a histogram.
 macro_rules! time_since {
     ($start:expr, $name:literal $(, $label:literal => $value:literal)*) => {{
         #[cfg(feature = "metrics")]
-        metrics::histogram!($name $(, $label => $value)*).record($start.elapsed());
+        metrics::histogram!($name $(, $label => $value)*).record($start.0.elapsed());
         #[cfg(not(feature = "metrics"))]
         let _ = $start;
     }};

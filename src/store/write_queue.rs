@@ -30,6 +30,8 @@ use crate::{Error, ErrorKind, Key, Result, clock::Timestamp};
 /// A queue that has won this many groups in a row pauses for an instance that is as close to
 /// Redis. [`FairnessBackoff`] makes longer pauses for the others.
 const COMMITS_BEFORE_PAUSE: u32 = 4;
+/// But not more often than this, since the shortest sleep lasts as long as ten commits on loopback.
+const TIME_BEFORE_PAUSE: Duration = Duration::from_millis(10);
 
 /// A commit that runs out of time says so a moment later, and knows whether it was sent at all.
 const VERDICT_DELAY: Duration = Duration::from_millis(20);
@@ -190,7 +192,8 @@ impl Driver {
             tokio::task::yield_now().await;
         }
         let fairness = &self.store.0.write_queues.fairness;
-        for count in 1_u32.. {
+        let (mut wins, mut streak_began) = (0, Instant::now());
+        loop {
             if let Some(until) = fairness.pause(&self.key, Instant::now()) {
                 sleep_until(until).await;
             }
@@ -198,7 +201,7 @@ impl Driver {
                 let mut queue = self.queue.lock();
                 (mem::take(&mut queue.next), queue.head.clone())
             };
-            let began = (count % COMMITS_BEFORE_PAUSE == 0).then(Instant::now);
+            let began = Instant::now();
             let deadline = group.deadline.unwrap_or_else(Instant::now);
             let write = group.durability.map(|durability| (head, durability));
             let verdict = self.store.commit(&self.key, &stored, write, deadline).await;
@@ -228,8 +231,10 @@ impl Driver {
             if finished {
                 return;
             }
-            if let Some(began) = began {
+            wins += 1;
+            if wins >= COMMITS_BEFORE_PAUSE && streak_began.elapsed() >= TIME_BEFORE_PAUSE {
                 sleep((began.elapsed() * 3).min(Duration::from_millis(50))).await;
+                (wins, streak_began) = (0, Instant::now());
             }
         }
     }

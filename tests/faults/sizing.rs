@@ -66,8 +66,8 @@ async fn each_step_of_a_session_takes_few_commands() {
             let calls = stats.split_once(&format!("cmdstat_{command}:calls="));
             calls.map_or(0, |(_, rest)| rest.split(',').next().unwrap().parse::<u64>().unwrap())
         };
-        let (reads, writes) = (calls("mget"), calls("eval") + calls("evalsha"));
-        figure(format_args!("{step}: {reads} MGET, {writes} EVALSHA"));
+        let (reads, writes) = (calls("get") + calls("mget"), calls("eval") + calls("evalsha"));
+        figure(format_args!("{step}: {reads} reads, {writes} scripts"));
         assert!(reads + writes <= at_most);
         server.run::<()>("CONFIG RESETSTAT");
     };

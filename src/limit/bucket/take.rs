@@ -13,7 +13,7 @@ use crate::{
     store::{Cell, Change, Command, Durability, Reply, Script},
 };
 
-static TAKE: Script = Script::new(include_str!("take.lua"));
+static TAKE: Script = Script::mergeable(include_str!("take.lua"));
 
 #[derive(Clone, Copy)]
 pub(crate) struct Take {

@@ -18,22 +18,22 @@ use crate::{
 };
 
 macro_rules! scripts {
-    ($($name:ident = $file:literal),+ $(,)?) => {
-        $(static $name: Script = Script::new(concat!(include_str!("prelude.lua"), include_str!($file)));)+
+    ($($name:ident = $make:ident($file:literal)),+ $(,)?) => {
+        $(static $name: Script = Script::$make(concat!(include_str!("prelude.lua"), include_str!($file)));)+
     };
 }
 
 scripts! {
-    COUNT = "count.lua",
-    DELAY = "delay.lua",
-    OVERDUE = "overdue.lua",
-    PROMOTE = "promote.lua",
-    PUSH = "push.lua",
-    RECLAIM = "reclaim.lua",
-    RENEW = "renew.lua",
-    RETRY = "retry.lua",
-    SETTLE = "settle.lua",
-    TAKE = "take.lua",
+    COUNT = new("count.lua"),
+    DELAY = mergeable("delay.lua"),
+    OVERDUE = new("overdue.lua"),
+    PROMOTE = new("promote.lua"),
+    PUSH = mergeable("push.lua"),
+    RECLAIM = new("reclaim.lua"),
+    RENEW = new("renew.lua"),
+    RETRY = new("retry.lua"),
+    SETTLE = mergeable("settle.lua"),
+    TAKE = new("take.lua"),
 }
 
 pub(in crate::queue) struct Streams {

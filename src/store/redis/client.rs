@@ -67,7 +67,9 @@ impl Redis {
                 return pong.map(drop).map_err(|fault| fault.into_error(master.address()));
             };
             let write = self.command(&key, Command::script(&PROBE, [&key]).critical(), deadline);
-            tokio::try_join!(self.get(&key, deadline), write).map(drop)
+            // A read that is alone would be a `GET`, which the script tries already.
+            let read = self.command(&key, Command::new("MGET").arg(key.bytes().clone()), deadline);
+            tokio::try_join!(read, write).map(drop)
         };
         try_join_all(router.masters().into_iter().map(check)).await.map(drop)
     }
@@ -99,13 +101,17 @@ impl Redis {
     }
 
     /// Gives the key's value if it is not the expected one.
-    pub(in crate::store) async fn apply(
+    pub(in crate::store) fn apply(
         &self,
-        write: &Write,
+        write: Write,
         deadline: Instant,
-    ) -> Result<Option<Bytes>> {
-        // A batch lets no other reply through than a value, or the 1 that stands for success.
-        Ok(self.run(&write.key, deadline, || Operation::write(write)).await?.into_bytes())
+    ) -> impl Future<Output = Result<Option<Bytes>>> {
+        let operation = Operation::write(write);
+        async move {
+            let key = operation.key().ok_or_else(|| Error::unavailable("a write has no key"))?;
+            // A batch lets no other reply through than a value, or the 1 that stands for success.
+            Ok(self.run(key, deadline, || operation.clone()).await?.into_bytes())
+        }
     }
 
     pub(in crate::store) async fn command(
@@ -124,14 +130,13 @@ impl Redis {
         deadline: Instant,
         operation: impl Fn() -> Operation,
     ) -> Result<Reply> {
-        let now = Instant::now();
         let node = self.tracker.router.master_of(key)?;
         let (report, sent) = {
             let first = operation();
-            let report = Report::start(&first, node.address(), now);
+            let report = Report::start(&first, node.address());
             (
                 report,
-                (now >= node.usable_from).then(|| node.submit(first, Attempt::First, deadline)),
+                node.usable_from().is_none().then(|| node.submit(first, Attempt::First, deadline)),
             )
         };
         let fault = match sent {
@@ -187,8 +192,8 @@ impl Redis {
             }
             let Some(next) = named.or_else(|| router.master_of(key).ok()) else { break };
             node = next;
-            if Instant::now() < node.usable_from {
-                sleep_until(deadline.min(node.usable_from)).await;
+            if let Some(usable) = node.usable_from() {
+                sleep_until(deadline.min(usable)).await;
             }
             if Instant::now() >= deadline {
                 break;
@@ -225,7 +230,7 @@ impl Backend for Redis {
     }
 
     fn write(&self, write: Write, deadline: Instant) -> BoxFuture<'_, Result<Option<Bytes>>> {
-        Box::pin(async move { self.apply(&write, deadline).await })
+        Box::pin(self.apply(write, deadline))
     }
 
     fn native(&self) -> Native<'_> {

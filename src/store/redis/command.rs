@@ -1,32 +1,16 @@
 //! Commands, scripts and replies.
 
-use std::sync::OnceLock;
-
 use bytes::Bytes;
 
-use super::connection::sha1_hash;
+use super::scripts::Script;
 use crate::Key;
-
-/// A Lua script. It is sent whole the first time on each connection.
-pub(crate) struct Script {
-    pub(super) source: &'static str,
-    sha: OnceLock<String>,
-}
-
-impl Script {
-    pub(crate) const fn new(source: &'static str) -> Self {
-        Self { source, sha: OnceLock::new() }
-    }
-
-    pub(super) fn sha(&'static self) -> &'static str {
-        self.sha.get_or_init(|| sha1_hash(self.source))
-    }
-}
 
 #[derive(Clone)]
 pub(crate) struct Command {
     pub(super) verb: Verb,
     pub(super) args: Vec<Bytes>,
+    /// How many of a script's arguments are keys. They come after the first, which says so.
+    pub(super) key_count: u32,
     pub(super) is_critical: bool,
     pub(super) is_timed: bool,
 }
@@ -37,6 +21,14 @@ pub(super) enum Verb {
     Script(&'static Script),
     /// A script that the server has been sent.
     KnownScript(&'static Script),
+}
+
+/// What calls must have in common to be [merged](Command::merge).
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Shape {
+    script: usize,
+    keys: u32,
+    args: usize,
 }
 
 impl Command {
@@ -58,10 +50,44 @@ impl Command {
         count: usize,
         keys: impl Iterator<Item = &'a Key>,
     ) -> Self {
-        let mut args = Vec::with_capacity(5 * count + 4);
+        let mut args = Vec::with_capacity(4 * count + 8);
         args.push(number(count as u64));
         args.extend(keys.map(|key| key.bytes().clone()));
-        Self::of(Verb::Script(script), args)
+        Self { key_count: count as u32, ..Self::of(Verb::Script(script), args) }
+    }
+
+    /// One call of `each` that does the work of `calls`, which have one [`Shape`]. See `each.lua`.
+    pub(super) fn merge(each: &'static Script, mut calls: Vec<Self>) -> Self {
+        let key_count: u32 = calls.iter().map(|call| call.key_count).sum();
+        let mut args =
+            Vec::with_capacity(2 + calls.iter().map(|call| call.args.len()).sum::<usize>());
+        args.push(number(key_count.into()));
+        for call in &mut calls {
+            args.extend(call.args.drain(1..=call.key_count as usize));
+        }
+        args.push(number(calls.len() as u64));
+        args.extend(calls.into_iter().flat_map(|call| call.args.into_iter().skip(1)));
+        Self { key_count, ..Self::of(Verb::Script(each), args) }
+    }
+
+    /// `None` unless it calls a [mergeable](Script::mergeable) script.
+    pub(super) fn shape(&self) -> Option<Shape> {
+        let script = std::ptr::from_ref(self.script_for_several()?).addr();
+        Some(Shape { script, keys: self.key_count, args: self.args.len() })
+    }
+
+    pub(super) fn script_for_several(&self) -> Option<&'static Script> {
+        let Verb::Script(script) = self.verb else { return None };
+        script.for_several()
+    }
+
+    pub(super) fn first_key(&self) -> Option<&Bytes> {
+        self.args.get(1).filter(|_| self.key_count > 0)
+    }
+
+    /// Whether it only asks for the time, so that one reply serves all who are waiting.
+    pub(super) fn is_time(&self) -> bool {
+        matches!(self.verb, Verb::Plain("TIME"))
     }
 
     pub(super) fn hello() -> Self {
@@ -73,7 +99,7 @@ impl Command {
     }
 
     fn of(verb: Verb, args: Vec<Bytes>) -> Self {
-        Self { verb, args, is_critical: false, is_timed: false }
+        Self { verb, args, key_count: 0, is_critical: false, is_timed: false }
     }
 
     /// Has the reply held back until the master's replicas have the write.
@@ -101,7 +127,7 @@ impl Command {
 pub(super) fn number(value: u64) -> Bytes {
     match value as usize {
         digit if value < 10 => Bytes::from_static(&b"0123456789"[digit..=digit]),
-        _ => value.to_string().into_bytes().into_boxed_slice().into(),
+        _ => Bytes::copy_from_slice(itoa::Buffer::new().format(value).as_bytes()),
     }
 }
 

@@ -124,7 +124,7 @@ impl Connection {
     pub(super) fn send(&self, command: Command) -> Pending {
         let (name, first) = match command.verb {
             Verb::Plain(name) => (name, None),
-            Verb::Script(script) => ("EVAL", Some(script.source)),
+            Verb::Script(script) => ("EVAL", Some(script.source())),
             Verb::KnownScript(script) => ("EVALSHA", Some(script.sha())),
         };
         let args =
@@ -138,19 +138,16 @@ impl Connection {
 
     /// fred writes each custom command by itself, but joins the `MGET`s of its own in one packet.
     pub(super) fn send_mget<'a>(&self, keys: impl Iterator<Item = &'a Key>) -> Pending {
-        let keys: Vec<fred::types::Key> = keys.map(|key| key.bytes().clone().into()).collect();
+        let mut names = Vec::<fred::types::Key>::with_capacity(keys.size_hint().1.unwrap_or(0));
+        names.extend(keys.map(|key| key.bytes().clone().into()));
         let client = self.client.clone();
-        let item = |value: Value| value.into_bytes().map_or(Reply::Nil, Reply::Bytes);
-        Pending::start(async move {
-            match client.mget(keys).await {
-                Ok(Value::Array(values)) => {
-                    Some(Reply::Array(values.into_iter().map(item).collect()))
-                }
-                Ok(_) => Some(Reply::Nil),
-                Err(error) if matches!(error.kind(), FredKind::IO | FredKind::Canceled) => None,
-                Err(error) => Some(Reply::Error(error.details().to_owned())),
-            }
-        })
+        Pending::start(async move { convert_read(client.mget(names).await) })
+    }
+
+    /// For one key, this is less work than `MGET`. It too finds nothing where there is no string.
+    pub(super) fn send_get(&self, key: &Key) -> Pending {
+        let (client, name) = (self.client.clone(), key.bytes().clone());
+        Pending::start(async move { convert_read(client.get(name).await) })
     }
 
     /// It may wait for ever, unless it runs [`within`](Self::within) a limit.
@@ -226,6 +223,17 @@ fn explain(cause: Option<FredError>) -> ConnectError {
         }
         Some(cause) => ConnectError::from_details(cause.details()),
         None => Fault::Broken.into(),
+    }
+}
+
+fn convert_read(read: Result<Value, FredError>) -> Option<Reply> {
+    let item = |value: Value| value.into_bytes().map_or(Reply::Nil, Reply::Bytes);
+    match read {
+        Ok(Value::Array(values)) => Some(Reply::Array(values.into_iter().map(item).collect())),
+        Ok(value) => Some(item(value)),
+        Err(error) if matches!(error.kind(), FredKind::IO | FredKind::Canceled) => None,
+        Err(error) if error.details().starts_with("WRONGTYPE") => Some(Reply::Nil),
+        Err(error) => Some(Reply::Error(error.details().to_owned())),
     }
 }
 

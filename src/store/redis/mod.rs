@@ -37,9 +37,9 @@ mod url;
 #[cfg(feature = "tls")]
 mod verifier;
 
-pub(crate) use self::client::Redis;
 pub(super) use self::{
     blocking::BlockingConnection,
     config::{Limits, Settings},
     deployment::History,
 };
+pub(crate) use self::{client::Redis, scripts::Script};

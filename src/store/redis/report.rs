@@ -1,12 +1,11 @@
 //! Spans and metrics for operations on Redis. None of them holds a key or a value.
 
-use tokio::time::Instant;
 use tracing::{Span, field::Empty};
 
 use super::{address::Address, fault::Fault, operation::Operation};
 use crate::{
     Error, ErrorKind,
-    store::observe::{count, time_since},
+    store::observe::{Stopwatch, count, time_since},
 };
 
 /// Follows one operation through all its attempts.
@@ -14,7 +13,7 @@ pub(super) struct Report {
     /// It is never entered, since the work is done in a pipeline's task.
     span: Span,
     class: Class,
-    started: Instant,
+    started: Stopwatch,
 }
 
 #[derive(Clone, Copy)]
@@ -26,7 +25,7 @@ enum Class {
 }
 
 impl Report {
-    pub(super) fn start(operation: &Operation, server: &Address, started: Instant) -> Self {
+    pub(super) fn start(operation: &Operation, server: &Address) -> Self {
         let (class, name) = match operation {
             _ if operation.is_critical() => (Class::Critical, "critical"),
             _ if operation.only_reads() => (Class::Read, "read"),
@@ -34,7 +33,7 @@ impl Report {
             _ => (Class::Write, "write"),
         };
         let span = tracing::debug_span!("redis", op = name, %server, error = Empty);
-        Self { span, class, started }
+        Self { span, class, started: Stopwatch::start() }
     }
 
     pub(super) fn failed(&self, error: &Error) {

@@ -46,8 +46,8 @@ async fn a_made_up_id_never_reaches_redis() {
     for forged in [id.to_owned(), format!("{id}."), format!("{id}.{}", "A".repeat(22)), swapped] {
         assert_eq!(app.name(&Browser::with("cookie", forged)).await, None);
     }
-    assert!(!server.says("INFO commandstats", "mget"));
-    assert!(app.name(&real).await.is_some() && server.says("INFO commandstats", "mget"));
+    assert!(!server.says("INFO commandstats", "get:"));
+    assert!(app.name(&real).await.is_some() && server.says("INFO commandstats", "get:"));
 }
 
 async fn secrets_rotate_without_signing_anyone_out(backend: &Backend) {

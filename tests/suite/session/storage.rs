@@ -66,7 +66,7 @@ async fn a_request_sends_only_the_commands_that_it_needs() {
         Ok(())
     };
     app.both(&browser, read_twice).await.ok();
-    assert_eq!(commands(), "mget:calls=1");
+    assert_eq!(commands(), "get:calls=1");
 
     futures_util::future::join_all((0..16).map(|_| app.name(&browser))).await;
     assert_eq!(commands(), "mget:calls=1");

@@ -9,6 +9,8 @@ mod helpers;
 #[cfg(feature = "code")]
 mod history;
 mod isolation;
+#[cfg(all(feature = "limit", feature = "queue"))]
+mod merging;
 mod observing;
 mod replicas;
 mod services;

@@ -128,7 +128,7 @@ async fn health_fails_whenever_a_login_would() {
         ("CONFIG SET maxmemory 1", "CONFIG SET maxmemory 0"),
         ("CONFIG SET min-replicas-to-write 1", "CONFIG SET min-replicas-to-write 0"),
         ("ACL SETUSER default -set", "ACL SETUSER default +set"),
-        ("ACL SETUSER default -mget", "ACL SETUSER default +mget"),
+        ("ACL SETUSER default -mget -get", "ACL SETUSER default +mget +get"),
         ("REPLICAOF 127.0.0.1 1", "REPLICAOF NO ONE"),
     ] {
         let browser = app.visitor().await;
@@ -142,6 +142,9 @@ async fn health_fails_whenever_a_login_would() {
         crate::support::eventually(cure, async || store.health().await.is_ok()).await;
     }
     assert_eq!(server.run::<Vec<String>>("KEYS cloakroom:*"), [""; 0]);
+    // Only logins that come together need this one.
+    server.run::<()>("ACL SETUSER default -mget");
+    store.health().await.unwrap_err();
 }
 
 #[tokio::test]

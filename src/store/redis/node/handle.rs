@@ -18,8 +18,7 @@ use crate::store::redis::{
 
 pub(in crate::store::redis) struct Node {
     pub(in crate::store::redis) state: Arc<NodeState>,
-    /// Operations wait until then, so that all instances have left the last master.
-    pub(in crate::store::redis) usable_from: Instant,
+    handover_ends: Option<Instant>,
     main: Pipeline,
     critical: Pipeline,
     monitor: Arc<Monitor>,
@@ -37,7 +36,7 @@ impl Node {
         let [main, critical] = [(); 2].map(|()| Arc::new(Connector::for_node(&state)));
         let monitor = Arc::new(Monitor::new(state.clone(), [main.clone(), critical.clone()]));
         Self {
-            usable_from: Instant::now() + handover,
+            handover_ends: (!handover.is_zero()).then(|| Instant::now() + handover),
             main: Pipeline::spawn(main, state.clone(), Purpose::Main),
             critical: Pipeline::spawn(critical, state.clone(), Purpose::Critical),
             _monitoring: AbortOnDropHandle::new(tokio::spawn(monitor.clone().run())),
@@ -48,6 +47,11 @@ impl Node {
 
     pub(in crate::store::redis) fn address(&self) -> &Address {
         &self.state.address
+    }
+
+    /// Until when operations must wait, so that all instances have left the last master.
+    pub(in crate::store::redis) fn usable_from(&self) -> Option<Instant> {
+        self.handover_ends.filter(|end| Instant::now() < *end)
     }
 
     pub(in crate::store::redis) fn submit(

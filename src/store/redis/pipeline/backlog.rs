@@ -8,7 +8,10 @@ use std::collections::VecDeque;
 
 use tokio::time::Instant;
 
-use super::job::{Job, Lane};
+use super::{
+    batch::MAX_JOBS,
+    job::{Job, Lane},
+};
 use crate::store::redis::fault::Fault;
 
 /// The most that the jobs in one lane may hold. One job alone may be larger.
@@ -26,6 +29,15 @@ struct Queue {
 impl Backlog {
     pub(super) fn is_empty(&self) -> bool {
         self.0.iter().all(|queue| queue.jobs.is_empty())
+    }
+
+    /// Whether some jobs wait, but too few for a whole batch.
+    pub(super) fn is_short(&self) -> bool {
+        !self.is_empty() && self.0.iter().all(|queue| queue.jobs.len() < MAX_JOBS)
+    }
+
+    pub(super) fn len(&self, lane: Lane) -> usize {
+        self.0[lane as usize].jobs.len()
     }
 
     /// Refuses the job if `room` others already wait in its lane.

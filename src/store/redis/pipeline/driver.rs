@@ -2,8 +2,10 @@
 
 use std::{
     future::poll_fn,
+    mem,
     pin::{Pin, pin},
     sync::Arc,
+    task::Poll,
     time::Duration,
 };
 
@@ -116,16 +118,34 @@ impl Driver {
         let (mut now, mut is_open) = (Instant::now(), true);
         // The jobs that waited for the connection have yet to be given the timer.
         self.timer.ring_by(now + TICK);
+        let mut has_gathered = false;
         while is_open || !link.is_idle() || !self.backlog.is_empty() {
-            link.send(&mut self.backlog, &mut self.window, now);
-            if !self.backlog.is_empty() {
-                self.timer.ring_by(now + TICK);
+            // While Redis has work, callers who are about to run may as well share the next batch.
+            let gathers =
+                !mem::take(&mut has_gathered) && link.is_busy() && self.backlog.is_short();
+            if !gathers {
+                link.send(&mut self.backlog, &mut self.window, now);
+                if !self.backlog.is_empty() {
+                    self.timer.ring_by(now + TICK);
+                }
             }
             tokio::select! {
                 biased;
                 replies = poll_fn(|cx| link.poll_replies(cx)) => {
                     now = Instant::now();
+                    if link.is_running_dry() && !replies.is_demoted {
+                        link.send(&mut self.backlog, &mut self.window, now);
+                    }
                     link.land(replies, &mut self.window, now);
+                    if !link.is_idle() || !self.backlog.is_empty() {
+                        // Were the next reply handed out at once, all callers would come to move in
+                        // step, and the app and Redis would only ever work in turns.
+                        let_others_run().await;
+                        let more = std::iter::from_fn(|| self.receiver.try_recv().ok());
+                        self.arrivals.extend(more.take(INTAKE));
+                        now = Instant::now();
+                        self.accept(now);
+                    }
                 }
                 rang = self.timer.ring() => {
                     now = rang;
@@ -140,17 +160,11 @@ impl Driver {
                     if is_open && !connection.is_closed() =>
                 {
                     is_open = count > 0;
-                    if !link.is_idle() {
-                        // A multi-threaded runtime runs this task right after the first caller.
-                        // Under load, the others who are ready go first and share the batch.
-                        tokio::task::yield_now().await;
-                        let more = std::iter::from_fn(|| self.receiver.try_recv().ok());
-                        self.arrivals.extend(more.take(INTAKE));
-                    }
                     now = Instant::now();
                     self.accept(now);
                 }
                 () = &mut closed => return link.fail(&Fault::Broken, &mut self.window),
+                () = tokio::task::yield_now(), if gathers => (has_gathered, now) = (true, Instant::now()),
             }
         }
     }
@@ -163,6 +177,19 @@ impl Driver {
             self.backlog.push(job, room, now);
         }
     }
+}
+
+/// Goes behind the tasks that are ready now. tokio's `yield_now` also waits for those that they wake.
+async fn let_others_run() {
+    let mut has_waited = false;
+    poll_fn(|cx| {
+        if mem::replace(&mut has_waited, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }
 
 /// It is only ever moved forward in time after it has rung, so most jobs do not touch it.

@@ -21,15 +21,16 @@ pub(super) enum Lane {
 }
 
 impl Lane {
-    /// In the order in which they are served. A write completes work that has already been done.
-    pub(super) const ALL: [Self; 4] = [Self::Writes, Self::Commands, Self::Reads, Self::Background];
+    /// In the order in which they are sent. fred ends a packet after each script but not after an
+    /// `MGET`, so reads that go first cost no system call of their own.
+    pub(super) const ALL: [Self; 4] = [Self::Reads, Self::Writes, Self::Commands, Self::Background];
 
     /// It is called in the caller's task.
     pub(super) fn of(operation: &Operation) -> Self {
         match operation {
             _ if is_background() => Self::Background,
             Operation::Read(_) | Operation::ReadHead(..) | Operation::Check(..) => Self::Reads,
-            Operation::Write(_, Mode::Touch, _) => Self::Commands,
+            Operation::Write(patch) if patch.write.mode == Mode::Touch => Self::Commands,
             Operation::Write(..) => Self::Writes,
             Operation::Command(_) => Self::Commands,
         }

@@ -65,8 +65,19 @@ impl Link {
         }
     }
 
+    /// Whether Redis has work to go on with after the oldest flight.
+    pub(super) fn is_busy(&self) -> bool {
+        self.flights.len() > 1
+    }
+
     pub(super) fn is_idle(&self) -> bool {
         self.flights.is_empty()
+    }
+
+    /// Whether Redis has nothing to do once the oldest flight has landed. A flight with a `WAIT` does
+    /// not count, since the one after it is slow too, and should take as many jobs as it can.
+    pub(super) fn is_running_dry(&self) -> bool {
+        self.flights.len() == 1 && !self.flights[0].waits
     }
 
     /// Sends what the window has room for.
@@ -91,7 +102,12 @@ impl Link {
                 let all = (usize::MAX, usize::MAX);
                 let lanes =
                     Lane::ALL.into_iter().flat_map(|lane| take(backlog, window, lane, all, now));
-                let jobs: Vec<_> = lanes.collect();
+                let mut jobs: Vec<_> = lanes.collect();
+                // Only neighbours can share a command.
+                jobs.sort_by_cached_key(|job| {
+                    let command = job.operation.command()?;
+                    Some((command.shape()?, command.first_key().cloned()))
+                });
                 if !jobs.is_empty() {
                     self.launch(jobs, window, now);
                 }
@@ -209,6 +225,9 @@ fn take(
             window.has_room(lane) && (jobs.is_empty() || bytes + job.size + reply <= max_bytes)
         })
     {
+        if jobs.is_empty() {
+            jobs.reserve_exact(max_jobs.min(1 + backlog.len(lane)));
+        }
         bytes += job.size + reply;
         window.enter(&job);
         jobs.push(job);

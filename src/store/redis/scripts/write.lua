@@ -4,11 +4,13 @@
 -- ARGV[1]  the time (ms) after which the callers have given up, so that nothing may be written
 -- ARGV[2]  'write', or 'force', which also writes when Redis is out of memory
 -- then for each key: the expected header ('' for none), the head of the new value, its deadline
---          (ms; '' to keep it), and one of these forms:
---   'set'     the head is the whole value; '' deletes
---   'head'    the rest of the value stays
---   'patch'   the same, but for the pieces that follow: their number, then each one's offset and bytes
---   'splice'  like 'patch', after one more argument: how many of its last bytes the value keeps
+--          (ms; '' to keep it), and what its form adds
+-- last     a letter for each key's form:
+--   s  set: the head is the whole value; '' deletes
+--   h  head: the rest of the value stays
+--   k  keep: the same, and the deadline is left out since it stays too
+--   p  patch: like h, but for the pieces that follow: their number, then each one's offset and bytes
+--   t  tail: like p, after one more argument: how many of its last bytes the value keeps
 --
 -- Returns the time (ms; 0 if unknown) and, unless it is too late, for each key one of: 1 for
 -- written, the current value for a conflict, or an error.
@@ -37,16 +39,19 @@ if now > tonumber(args[1]) then
 end
 
 local forced = args[2] == 'force'
-local at = 3
+local at, forms = 3, args[#args]
 for i = 1, #keys do
-  local key, expected, head, deadline, form = keys[i], args[at], args[at + 1], args[at + 2], args[at + 3]
-  local tail, pieces
-  at = at + 4
-  if form == 'splice' then
-    tail, at = tonumber(args[at]), at + 1
-  end
-  if form == 'patch' or tail then
-    pieces, at = at + 1, at + 1 + 2 * args[at]
+  local key, expected, head, form = keys[i], args[at], args[at + 1], string.sub(forms, i, i)
+  local deadline, tail, pieces = ''
+  at = at + 2
+  if form ~= 'k' then
+    deadline, at = args[at], at + 1
+    if form == 't' then
+      tail, at = tonumber(args[at]), at + 1
+    end
+    if form == 'p' or tail then
+      pieces, at = at + 1, at + 1 + 2 * args[at]
+    end
   end
 
   local result = call('GETRANGE', key, '0', '24')
@@ -55,7 +60,7 @@ for i = 1, #keys do
       -- This is allowed when memory is full, and so is whatever a script writes after it.
       call('PEXPIREAT', key, deadline)
     end
-    if form == 'set' then
+    if form == 's' then
       result = head == '' and call('DEL', key) or call('SET', key, head, 'PXAT', deadline)
     elseif tail then
       -- Growing a value in place would make Redis double its memory.
