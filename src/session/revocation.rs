@@ -6,7 +6,7 @@
 use std::{collections::HashSet, pin::pin, sync::Arc};
 
 use futures_util::{
-    TryStreamExt,
+    FutureExt, TryStreamExt,
     future::{join, join_all, join3, try_join},
 };
 use tokio::time::Instant;
@@ -134,11 +134,19 @@ pub(super) async fn sweep(
     revoking: &[Entry],
     deadline: Instant,
 ) -> Result<()> {
-    if !revoking.is_empty() {
-        let ended = end_all(sessions, user, revoking, deadline).await?;
-        background::start(clean_up(sessions.clone(), index, ended));
+    if revoking.is_empty() {
+        return Ok(());
     }
-    Ok(())
+    let (mut own, others) = sessions.index.sweeps.divide(revoking);
+    let mut ended = end_all(sessions, user, &own.entries, deadline).await?;
+    own.succeed();
+    let rest = end_all(sessions, user, &others.left_undone(deadline).await, deadline).await;
+    let outcome = rest.map(|rest| ended.extend(rest));
+    if !ended.is_empty() {
+        // Until the entries are gone from the index, later logins still find them there.
+        background::start(clean_up(sessions.clone(), index, ended).map(|()| drop(own)));
+    }
+    outcome
 }
 
 async fn end_all(

@@ -113,7 +113,7 @@ pub const JOBS: &[Job] = &[
     call("call-cancel", "Issue and cancel a code", Call::CancelCode, 64),
     call("call-clear", "Clear a cache", Call::ClearCache, 1),
     call("call-run-locked", "`Locks::run`", Call::RunLocked, 64),
-    Job { callers: 1, warm_up: DEVICES, ..job("grow-login", "Login of a user with 1,000 devices", Work::CrowdedLogin) },
+    Job { callers: 1, warm_up: DEVICES, ..job("grow-login-light", "Login of a user with 1,000 devices", Work::CrowdedLogin) },
     Job { callers: 100, warm_up: DEVICES, ..job("grow-login-heavy", "The same with 20 KB sessions, and its first use", Work::HeavyLogin) },
     Job { callers: 1, warm_up: 1, ..job("grow-list", "List 1,000 devices", Work::List) },
 ];

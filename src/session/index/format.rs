@@ -4,35 +4,63 @@
 //! only those.
 
 use super::{Entries, Entry, EntryState};
-use crate::{
-    DeviceId, EndReason, Error, Result, clock::Timestamp, codec::wire::Reader, session::id::Digest,
-};
+use crate::{DeviceId, EndReason, Error, Result, clock::Timestamp, session::id::Digest};
 
 const VERSION: u8 = 2;
 const ENTRY_LEN: usize = 37;
+// Where the fields after the device start in a slot.
+const CELL: usize = 8;
+const EXPIRES: usize = 24;
+const LIVE_UNTIL: usize = 30;
+const STATE: usize = 36;
 const PENDING: u8 = 0x80;
 const VACANT: u8 = 0xff;
-/// The bytes that tell one entry from another.
-const NAME_LEN: usize = 24;
 /// From this many entries on, an index has an eighth more slots than it needs.
 const LARGE: usize = 32;
 
 /// Leaves out what has expired. Gives `None` for bytes that are corrupt.
 pub(super) fn decode(payload: &[u8], now: Timestamp) -> Result<Option<Entries>> {
-    let (version, slots) = match payload {
-        [1, slots @ ..] => (1, slots.chunks(ENTRY_LEN - Timestamp::LEN)),
-        [VERSION, slots @ ..] => (VERSION, slots.chunks(ENTRY_LEN)),
+    let slots = match payload {
+        [1, slots @ ..] => return decode(&upgrade(slots), now),
+        [VERSION, slots @ ..] => slots,
         [] | [0, ..] => return Ok(None),
         [newer, ..] => return Err(Error::newer_format("a user's index", *newer)),
     };
-    let mut entries = Vec::with_capacity(slots.len() + 1);
-    for slot in slots.filter(|slot| slot.get(ENTRY_LEN - 1) != Some(&VACANT)) {
-        let Some(entry) = read_entry(version, &mut Reader(slot)) else { return Ok(None) };
-        if entry.expires >= now {
-            entries.push(entry);
-        }
+    let (slots, []) = slots.as_chunks::<ENTRY_LEN>() else { return Ok(None) };
+    let (mut entries, mut is_corrupt) = (Vec::with_capacity(slots.len() + 1), false);
+    let read = |slot: &[u8; ENTRY_LEN]| {
+        let state = match slot[STATE] {
+            0 => EntryState::Active,
+            PENDING => EntryState::Pending,
+            VACANT => return None,
+            reason => {
+                let reason = EndReason::from_byte(reason);
+                is_corrupt |= reason.is_none();
+                EntryState::Revoking(reason?)
+            }
+        };
+        let [expires, live_until] =
+            [EXPIRES, LIVE_UNTIL].map(|at| Timestamp::from_bytes(field(slot, at)));
+        let (device, cell) = (DeviceId(field(slot, 0)), Digest(field(slot, CELL)));
+        (expires >= now).then_some(Entry { device, cell, expires, live_until, state })
+    };
+    entries.extend(slots.iter().filter_map(read));
+    Ok((!is_corrupt).then_some(Entries(entries)))
+}
+
+/// The slots of version 1 have no `live_until`.
+fn upgrade(slots: &[u8]) -> Vec<u8> {
+    let mut payload = vec![VERSION];
+    for slot in slots.chunks(ENTRY_LEN - Timestamp::LEN) {
+        let (front, state) = slot.split_at(slot.len() - 1);
+        payload.extend([front, &[0; Timestamp::LEN], state].concat());
     }
-    Ok(Some(Entries(entries)))
+    payload
+}
+
+#[inline(always)]
+fn field<const N: usize>(slot: &[u8; ENTRY_LEN], at: usize) -> [u8; N] {
+    *slot[at..].first_chunk().unwrap_or(&[0; N])
 }
 
 /// `previous` is the payload that this one replaces.
@@ -46,8 +74,12 @@ pub(super) fn encode(entries: &Entries, previous: &[u8]) -> Vec<u8> {
     let length = 1 + ENTRY_LEN * if count >= LARGE { count + count / 8 } else { count };
     let mut payload = Vec::with_capacity(length);
     payload.push(VERSION);
-    entries.0.iter().for_each(|entry| payload.extend_from_slice(&slot_of(entry)));
     payload.resize(length, VACANT);
+    entries
+        .0
+        .iter()
+        .zip(payload[1..].as_chunks_mut().0)
+        .for_each(|(entry, slot)| fill(slot, entry));
     payload
 }
 
@@ -58,42 +90,30 @@ fn encode_in_place(entries: &Entries, previous: &[u8]) -> Option<Vec<u8>> {
     }
     let mut payload = previous.to_vec();
     let (slots, []) = payload[1..].as_chunks_mut::<ENTRY_LEN>() else { return None };
-    let used =
-        slots.iter().rposition(|slot| slot[ENTRY_LEN - 1] != VACANT).map_or(0, |last| last + 1);
-    let mut rest = entries.0.iter().map(slot_of).peekable();
+    let used = slots.iter().rposition(|slot| slot[STATE] != VACANT).map_or(0, |last| last + 1);
+    let mut rest = entries.0.iter().peekable();
     for (at, slot) in slots.iter_mut().enumerate() {
-        match rest.next_if(|entry| at >= used || entry[..NAME_LEN] == slot[..NAME_LEN]) {
-            Some(entry) => *slot = entry,
-            None => slot[ENTRY_LEN - 1] = VACANT,
+        let is_its_slot =
+            |entry: &Entry| slot[..CELL] == entry.device.0 && slot[CELL..EXPIRES] == entry.cell.0;
+        match rest.next_if(|entry| at >= used || is_its_slot(entry)) {
+            Some(entry) => fill(slot, entry),
+            None => slot[STATE] = VACANT,
         }
     }
     rest.peek().is_none().then_some(payload)
 }
 
-fn read_entry(version: u8, reader: &mut Reader<'_>) -> Option<Entry> {
-    let (device, cell) = (DeviceId(reader.array()?), Digest(reader.array()?));
-    let expires = reader.time()?;
-    let live_until = if version == 1 { Timestamp::default() } else { reader.time()? };
-    let state = match reader.byte()? {
-        0 => EntryState::Active,
-        PENDING => EntryState::Pending,
-        reason => EntryState::Revoking(EndReason::from_byte(reason)?),
-    };
-    Some(Entry { device, cell, expires, live_until, state })
-}
-
-fn slot_of(entry: &Entry) -> [u8; ENTRY_LEN] {
-    let mut bytes = [0; ENTRY_LEN];
-    bytes[..8].copy_from_slice(&entry.device.0);
-    bytes[8..24].copy_from_slice(&entry.cell.0);
-    bytes[24..30].copy_from_slice(&entry.expires.to_bytes());
-    bytes[30..36].copy_from_slice(&entry.live_until.to_bytes());
-    bytes[36] = match entry.state {
+#[inline]
+fn fill(slot: &mut [u8; ENTRY_LEN], entry: &Entry) {
+    slot[..CELL].copy_from_slice(&entry.device.0);
+    slot[CELL..EXPIRES].copy_from_slice(&entry.cell.0);
+    slot[EXPIRES..LIVE_UNTIL].copy_from_slice(&entry.expires.to_bytes());
+    slot[LIVE_UNTIL..STATE].copy_from_slice(&entry.live_until.to_bytes());
+    slot[STATE] = match entry.state {
         EntryState::Active => 0,
         EntryState::Pending => PENDING,
         EntryState::Revoking(reason) => reason as u8,
     };
-    bytes
 }
 
 #[cfg(test)]

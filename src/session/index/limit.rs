@@ -1,7 +1,7 @@
 //! Giving a login its place among its user's sessions, within `max_per_user`.
 //!
 //! [`admit`] adds a pending entry and harms no one, since the login may yet fail. [`make_room`]
-//! then runs at each [`Stage`]. Before the response it marks only other pending logins, and an undo
+//! then runs at each [`Stage`]. Before the response it marks at most other pending logins, and an undo
 //! removes those marks. Active sessions are evicted only after the response.
 
 use futures_util::future::try_join_all;
@@ -17,6 +17,9 @@ use crate::{
 
 /// Up to this many sessions are all read before one is turned away. Of more, only the headers are.
 const FEW: usize = 16;
+/// Above this limit, even pending logins give way only after the response, which saves it a round
+/// trip. The first use of an id still keeps the limit exact.
+const MANY: usize = 100;
 /// Each login looks at this many entries that may have idled out, so that those cannot pile up.
 const SAMPLE: usize = 4;
 
@@ -32,6 +35,18 @@ pub(crate) enum Stage {
     Delivered,
     /// Its id has come back, which makes it active.
     Returned,
+}
+
+/// The index for a login to start from. Only a limit that can refuse the login needs it fresh.
+pub(crate) async fn read_index(
+    sessions: &SessionRepository,
+    user: &str,
+    deadline: Instant,
+) -> Result<LoadedIndex> {
+    match sessions.policy.when_full {
+        WhenFull::EvictOldest => sessions.index.read_to_edit(user, deadline).await,
+        WhenFull::RefuseNewest => sessions.index.read(user, deadline).await,
+    }
 }
 
 /// Fails if the user has no place left and nothing may be evicted. Gives what it has found out.
@@ -110,6 +125,9 @@ pub(crate) async fn make_room(
     note: impl Fn(&[Entry]),
 ) -> Result<()> {
     let limit = (sessions.policy.max_per_user, sessions.policy.when_full);
+    if stage == Stage::Stored && limit.1 == WhenFull::EvictOldest && limit.0 > MANY {
+        return Ok(());
+    }
     let may_go = |other: &Entry| stage != Stage::Stored || other.state == EntryState::Pending;
     let is_crowded = index.entries.surplus(entry, limit, &[]).iter().any(may_go);
     let others = index.entries.0.iter().filter(|other| !other.is(entry)).copied();

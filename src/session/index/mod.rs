@@ -7,6 +7,7 @@ pub(super) mod limit;
 pub(super) mod members;
 mod recheck;
 mod storage;
+mod sweeps;
 
 pub(super) use self::{
     entries::{Entries, Entry, EntryState},

@@ -3,7 +3,7 @@
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{Entries, format, recheck::RecheckList};
+use super::{Entries, format, recheck::RecheckList, sweeps::Sweeps};
 use crate::{
     Error, Key, Result, Store,
     clock::Timestamp,
@@ -18,6 +18,7 @@ pub(crate) struct UserIndex {
     store: Store,
     prefix: Prefix,
     pub(crate) recheck: RecheckList,
+    pub(crate) sweeps: Sweeps,
     /// The last large index that was read or written. A write that starts from an older state of it would
     /// only fetch it again, in a conflict.
     latest: Mutex<Option<(Key, Snapshot)>>,
@@ -38,18 +39,41 @@ impl UserIndex {
             store: store.clone(),
             prefix: tables.prefix(store, "user"),
             recheck,
+            sweeps: Sweeps::default(),
             latest: Mutex::default(),
         }
     }
 
     pub(crate) async fn read(&self, user: &str, deadline: Instant) -> Result<LoadedIndex> {
-        // A user id may be an address, which does not belong in a key.
-        let key = Digest::of(user.as_bytes()).key(&self.prefix);
+        let key = self.key(user);
         let snapshot = self.store.read(&key, deadline).await?;
-        let entries = decode(snapshot.cell.as_ref(), self.store.now())?.unwrap_or_default();
-        let index = LoadedIndex { key, snapshot, entries };
+        let index = self.open(key, snapshot)?;
         self.note_latest(&index);
         Ok(index)
+    }
+
+    /// For a caller that only goes on to [`edit`](Self::edit): it may give an earlier state.
+    pub(crate) async fn read_to_edit(&self, user: &str, deadline: Instant) -> Result<LoadedIndex> {
+        let key = self.key(user);
+        match self.latest_of(&key) {
+            Some(snapshot) => self.open(key, snapshot),
+            None => self.read(user, deadline).await,
+        }
+    }
+
+    /// A user id may be an address, which does not belong in a key.
+    fn key(&self, user: &str) -> Key {
+        Digest::of(user.as_bytes()).key(&self.prefix)
+    }
+
+    fn open(&self, key: Key, snapshot: Snapshot) -> Result<LoadedIndex> {
+        let entries = decode(snapshot.cell.as_ref(), self.store.now())?.unwrap_or_default();
+        Ok(LoadedIndex { key, snapshot, entries })
+    }
+
+    fn latest_of(&self, key: &Key) -> Option<Snapshot> {
+        let latest = self.latest.lock();
+        latest.as_ref().filter(|(other, _)| other == key).map(|(_, snapshot)| snapshot.clone())
     }
 
     fn note_latest(&self, LoadedIndex { key, snapshot, .. }: &LoadedIndex) {
@@ -87,9 +111,8 @@ impl UserIndex {
             };
             Ok::<_, Error>((change, (output, entries)))
         };
-        if let Some((_, latest)) = self.latest.lock().as_ref().filter(|(key, _)| *key == index.key)
-        {
-            index.snapshot = latest.clone();
+        if let Some(latest) = self.latest_of(&index.key) {
+            index.snapshot = latest;
         }
         let edit = self.store.modify_from(&index.key, &index.snapshot, durability, deadline, rule);
         let ((output, entries), snapshot) = Box::pin(edit).await?;

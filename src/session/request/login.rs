@@ -8,6 +8,7 @@ use super::Writer;
 use crate::{
     EndReason, Result,
     session::{
+        index::limit,
         loaded::{Status, session_ended},
         login::{Login, LoginCase, LoginKind},
         policy::check_user,
@@ -21,7 +22,7 @@ pub(super) async fn sign_in(writer: &Writer<'_>, user: &str, kind: LoginKind) ->
     request.state().check_store()?;
     let mut new = writer.new_id()?;
     let (loaded, index) =
-        join(request.load(Some(deadline)), sessions.index.read(user, deadline)).await;
+        join(request.load(Some(deadline)), limit::read_index(sessions, user, deadline)).await;
     let index = loaded.and(request.state().note(index))?;
 
     let prepare = |record: &mut Record, case| {

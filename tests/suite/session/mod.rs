@@ -5,6 +5,7 @@ mod attributes;
 mod axum_login;
 mod bridge;
 mod cookie;
+mod crowds;
 mod deadlines;
 mod devices;
 mod ending;
