@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::{
@@ -12,9 +13,9 @@ use super::{
     record::{Owner, Record},
 };
 use crate::{
-    Result,
+    Error, Result,
     clock::Timestamp,
-    store::{Change, Durability, Written},
+    store::{Cell, Change, Durability, Snapshot, Written},
 };
 
 /// A failover must not undo what a holder was told, and a full Redis must not keep a lock held.
@@ -24,6 +25,8 @@ pub(super) struct Claim {
     pub(super) lock: Arc<LocalLock>,
     owner: Owner,
     pub(super) lease: Duration,
+    /// The lock as this owner last wrote it, which spares the next change a read.
+    written: Mutex<Snapshot>,
 }
 
 pub(super) enum Outcome<T> {
@@ -36,7 +39,7 @@ pub(super) enum Outcome<T> {
 
 impl Claim {
     pub(super) fn new(lock: Arc<LocalLock>, lease: Duration) -> Self {
-        Self { lock, owner: rand::random(), lease }
+        Self { lock, owner: rand::random(), lease, written: Mutex::default() }
     }
 
     /// Takes the lock and gives its fence. If it is busy, the caller keeps its `place` in the line.
@@ -64,7 +67,10 @@ impl Claim {
         {
             let cell = Some(record.encode(store.now()));
             match store.write(key, &known, cell, DURABILITY, deadline).await? {
-                Written::Done(_) => return Ok(Outcome::Won(record.fence)),
+                Written::Done(written) => {
+                    *self.written.lock() = written;
+                    return Ok(Outcome::Won(record.fence));
+                }
                 Written::Conflict(current) => known = current,
             }
             last = Record::decode(known.cell.as_ref())?;
@@ -90,13 +96,16 @@ impl Claim {
         rule: impl Fn(Option<Record>, Timestamp) -> Option<Record>,
     ) -> Result<bool> {
         let LocalLock { store, key, .. } = &*self.lock;
-        store
-            .modify(key, DURABILITY, store.deadline(), |cell, now| {
-                Ok(match rule(Record::decode(cell)?, now) {
-                    Some(next) => (Change::Put(next.encode(now)), true),
-                    None => (Change::Keep, false),
-                })
+        let rule = |cell: Option<&Cell>, now| {
+            Ok::<_, Error>(match rule(Record::decode(cell)?, now) {
+                Some(next) => (Change::Put(next.encode(now)), true),
+                None => (Change::Keep, false),
             })
-            .await
+        };
+        let known = self.written.lock().clone();
+        let (is_changed, written) =
+            store.modify_from(key, &known, DURABILITY, store.deadline(), rule).await?;
+        *self.written.lock() = written;
+        Ok(is_changed)
     }
 }

@@ -75,10 +75,18 @@ impl Copies {
                 let at = Situation { policy: &location.policy, now, copies: &copies };
                 location.edit(cell, now, |record| rule(record, so_far, at))
             };
-            if let (Change::Keep, output) = step(snapshot.cell.as_ref(), self.store.now())? {
-                so_far = output;
-                continue;
-            }
+            let mut trial = match step(snapshot.cell.as_ref(), self.store.now())? {
+                (Change::Keep, output) => {
+                    so_far = output;
+                    continue;
+                }
+                change => Some(change),
+            };
+            // Opening and sealing a record is most of the work, so the trial's is not done twice.
+            let step = |cell: Option<&Cell>, now| {
+                let is_as_tried = cell == snapshot.cell.as_ref();
+                trial.take().filter(|_| is_as_tried).map_or_else(|| step(cell, now), Ok)
+            };
             (so_far, *snapshot) =
                 self.store.modify_from(&location.key, snapshot, durability, deadline, step).await?;
         }

@@ -63,9 +63,9 @@ async fn a_lock_outlasts_renewals_that_fail_for_a_while() {
     let lease = SHORT * 4;
     let locks = locks(Store::connect(server.url()).await.unwrap(), lease);
     let guard = locks.acquire("a", PATIENCE).await.unwrap();
-    server.run::<()>("ACL SETUSER default -mget -get");
+    server.run::<()>("ACL SETUSER default -eval -evalsha");
     eventually("a renewal fails", async || server.says("INFO errorstats", "NOPERM")).await;
-    server.run::<()>("ACL SETUSER default +mget +get");
+    server.run::<()>("ACL SETUSER default +eval +evalsha");
 
     assert!(timeout(lease * 2 / 3, guard.lost()).await.is_err());
     guard.release().await.unwrap();

@@ -54,5 +54,6 @@ async fn a_lost_lock_is_an_error_and_a_failed_release_is_not() {
         locks.run("a", PATIENCE, async move |_| harm.exec(&mut connection).unwrap()).await
     };
     assert!(matches!(run(&["FLUSHALL"]).await, Err(LockError::Lost)));
-    run(&["ACL", "SETUSER", "default", "-mget", "-get"]).await.unwrap();
+    run(&["ACL", "SETUSER", "default", "-eval", "-evalsha"]).await.unwrap();
+    assert!(server.says("INFO errorstats", "NOPERM"));
 }
