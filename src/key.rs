@@ -2,6 +2,7 @@
 
 use std::{borrow::Cow, fmt};
 
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use bytes::Bytes;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use smallvec::SmallVec;
@@ -100,6 +101,14 @@ impl Prefix {
         let mut key = SmallVec::<[u8; 64]>::from_slice(self.0.as_bytes());
         utf8_percent_encode(condition, ESCAPED)
             .for_each(|part| key.extend_from_slice(part.as_bytes()));
+        Key(Bytes::from_owner(key))
+    }
+
+    /// The key whose condition is `bytes` in base64url, which needs no escaping.
+    pub(crate) fn base64_key(&self, bytes: &[u8; 16]) -> Key {
+        let mut key = SmallVec::<[u8; 64]>::from_slice(self.0.as_bytes());
+        key.extend_from_slice(&[0; 22]);
+        let _ = URL_SAFE_NO_PAD.encode_slice(bytes, &mut key[self.0.len()..]);
         Key(Bytes::from_owner(key))
     }
 

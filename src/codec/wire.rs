@@ -29,10 +29,16 @@ impl<'a> Reader<'a> {
     /// An unsigned LEB128 number.
     #[inline]
     pub(crate) fn number(&mut self) -> Option<u64> {
-        let (number, length) = match self.0 {
-            [short @ ..0x80, ..] => (u64::from(*short), 1),
-            long => u64::decode_var(long)?,
-        };
+        match self.0 {
+            [..0x80, ..] => self.byte().map(u64::from),
+            _ => self.long_number(),
+        }
+    }
+
+    /// Kept apart, so that the usual case is small enough to be inlined.
+    #[inline(never)]
+    fn long_number(&mut self) -> Option<u64> {
+        let (number, length) = u64::decode_var(self.0)?;
         self.0.split_off(..length)?;
         Some(number)
     }
@@ -63,6 +69,9 @@ impl Writer for Vec<u8> {
     }
 
     fn number(&mut self, number: u64) {
+        if number < 0x80 {
+            return self.push(number as u8);
+        }
         let mut buffer = [0; 10];
         let length = number.encode_var(&mut buffer);
         self.extend_from_slice(&buffer[..length]);

@@ -90,11 +90,15 @@ impl<T> Queue<T> {
     where
         T: Serialize + DeserializeOwned,
     {
+        self.push_encoded(Value::encode_exact(job, "the job")?.0, delay).await
+    }
+
+    /// For a job of our own, which is known to come back as it was.
+    pub(crate) async fn push_encoded(&self, value: Value, delay: Duration) -> Result<JobId> {
         if delay > MAX_DELAY {
             let message = format!("a delay of {delay:?} is longer than the limit of 100 years");
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }
-        let value = Value::encode_exact(job, "the job")?.0;
         let length = value.borrowed().json_len();
         if length > MAX_JOB_LEN {
             let message = format!(

@@ -98,9 +98,7 @@ impl Digest {
     }
 
     pub(super) fn key(&self, prefix: &Prefix) -> Key {
-        let mut text = [0; 22];
-        let length = URL_SAFE_NO_PAD.encode_slice(self.0, &mut text).unwrap_or_default();
-        prefix.key(str::from_utf8(&text[..length]).unwrap_or_default())
+        prefix.base64_key(&self.0)
     }
 
     /// The digest that [`key`](Self::key) was made from.

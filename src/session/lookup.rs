@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use futures_util::future::{OptionFuture, join};
+use futures_util::future::join;
 use tokio::time::Instant;
 
 use super::{
@@ -42,17 +42,28 @@ pub(super) async fn load(
         is_due = is_check_due(sessions, loaded, asked);
     }
     let is_new = awaits_confirmation(sessions, loaded);
-    if !is_due && !is_new {
-        return Ok(status);
+    match (is_new, is_due) {
+        (false, false) => Ok(status),
+        (false, true) => Box::pin(check(sessions, status, deadline)).await,
+        (true, _) => Box::pin(first_use(sessions, loaded, is_due, deadline)).await,
     }
-    let checked =
-        OptionFuture::from(is_due.then(|| Box::pin(check(sessions, status.clone(), deadline))));
-    let confirmed =
-        OptionFuture::from(is_new.then(|| Box::pin(confirm(sessions, loaded, deadline))));
-    let (checked, confirmed) = join(checked, confirmed).await;
+}
+
+/// Confirms a new id, and meanwhile checks its session if that `is_due`.
+async fn first_use(
+    sessions: &Arc<SessionRepository>,
+    loaded: &Arc<LoadedSession>,
+    is_due: bool,
+    deadline: Instant,
+) -> Result<Status> {
+    let checked = async {
+        let status = Status::Live(loaded.clone());
+        if is_due { check(sessions, status, deadline).await } else { Ok(status) }
+    };
+    let (checked, confirmed) = join(checked, confirm(sessions, loaded, deadline)).await;
     // A confirmation may fail: the old id opens nothing new, and only for a minute.
-    Ok(match (checked.transpose()?.unwrap_or(status), confirmed) {
-        (Status::Live(checked), Some(Ok(confirmed))) => confirmed.checked_at(checked.checked),
+    Ok(match (checked?, confirmed) {
+        (Status::Live(checked), Ok(confirmed)) => confirmed.checked_at(checked.checked),
         (checked, _) => checked,
     })
 }
@@ -124,11 +135,12 @@ async fn check(
         return Ok(status);
     };
     let (asked, entry) = (sessions.store.now(), loaded.entry());
-    match Box::pin(settle_with_index(sessions, user, loaded, deadline)).await? {
+    match settle_with_index(sessions, user, loaded, deadline).await? {
         None => Ok(status.checked_at(asked)),
         Some(reason) => {
             let applies = |record: &_, _| entry.stands_for(user, record);
-            let (ended, _) = sessions.end(&loaded.cell, reason, deadline, applies).await?;
+            let (ended, _) =
+                Box::pin(sessions.end(&loaded.cell, reason, deadline, applies)).await?;
             revocation::clean_up_later(sessions, ended);
             Ok(Status::Absent(Some(reason)))
         }
@@ -148,7 +160,7 @@ async fn settle_with_index(
     // The limit is exact only if the sessions that this one pushes out end before it is served.
     if refusal.is_none() && loaded.checked == NEVER_CHECKED {
         let revoking = index.entries.revoking();
-        revocation::sweep(sessions, user, index, &revoking, deadline).await?;
+        Box::pin(revocation::sweep(sessions, user, index, &revoking, deadline)).await?;
     }
     Ok(refusal)
 }
@@ -167,8 +179,8 @@ async fn activate(
         return Ok(());
     }
     let is_crowded = index.entries.signed_in().count() > sessions.policy.max_per_user;
-    let placed =
-        limit::make_room(sessions, user, index, entry, Stage::Returned, deadline, |_| ()).await;
+    let placed = limit::make_room(sessions, user, index, entry, Stage::Returned, deadline, |_| ());
+    let placed = Box::pin(placed).await;
     // With room to spare, a full Redis need not fail the request. The next check tries again.
     if is_crowded { placed } else { Ok(()) }
 }

@@ -180,6 +180,9 @@ impl SessionRepository {
             let payload = self.cipher.encode(key, &contents)?;
             if let Contents::Session(record) = &mut contents {
                 (record.is_outdated, record.was_sealed) = (false, self.cipher.encrypts());
+                if let Some(plain) = payload.as_ref().filter(|_| !record.was_sealed) {
+                    record.attributes.share_end_of(plain);
+                }
             }
             let written = payload.map(|payload| Cell { payload, deadline, touched });
             let change = written.clone().map_or(Change::Delete, Change::Put);

@@ -78,6 +78,10 @@ impl<'a> Value<&'a [u8]> {
             .then_some(Self { json_len, data })
     }
 
+    pub(crate) fn into_owned(self) -> Value {
+        Value { json_len: self.json_len, data: self.data.to_vec() }
+    }
+
     pub(crate) fn write(self, out: &mut Vec<u8>) {
         out.number(self.json_len as u64);
         out.bytes(self.data);

@@ -18,19 +18,26 @@ pub(super) fn is_text_of(text: &[u8], json: &Json) -> bool {
 
 // Each function below takes one thing off the front of `text`, and gives the rest.
 
+/// Inlined, so that only a list or an object costs a call.
+#[inline(always)]
 fn value<'a>(text: &'a [u8], json: &Json) -> Option<&'a [u8]> {
     match json {
         Json::String(expected) => string(text, expected),
-        Json::Array(items) => {
-            let mut rest = byte(text, b'[')?;
-            for (index, item) in items.iter().enumerate() {
-                rest = value(comma(rest, index)?, item)?;
-            }
-            byte(rest, b']')
-        }
+        Json::Number(number) => match number.as_u64() {
+            Some(whole) => digits(text, whole),
+            None => written(text, number),
+        },
+        Json::Array(items) => byte(list(byte(text, b'[')?, items)?, b']'),
         Json::Object(fields) => byte(object(byte(text, b'{')?, fields)?, b'}'),
-        scalar => written(text, scalar),
+        other => written(text, other),
     }
+}
+
+fn list<'a>(mut text: &'a [u8], items: &[Json]) -> Option<&'a [u8]> {
+    for (index, item) in items.iter().enumerate() {
+        text = value(comma(text, index)?, item)?;
+    }
+    Some(text)
 }
 
 fn object<'a>(mut text: &'a [u8], fields: &Map<String, Json>) -> Option<&'a [u8]> {
@@ -62,10 +69,24 @@ fn object<'a>(mut text: &'a [u8], fields: &Map<String, Json>) -> Option<&'a [u8]
 fn string<'a>(text: &'a [u8], expected: &str) -> Option<&'a [u8]> {
     // With no early exit, the compiler checks many bytes at once.
     let is_escaped = |byte: u8| (byte < b' ') | (byte == b'"') | (byte == b'\\');
-    if expected.bytes().fold(false, |any, byte| any | is_escaped(byte)) {
-        return written(text, expected);
+    let is_plain = |front: &[u8]| {
+        let differs = |(&found, wanted): (&u8, u8)| (found != wanted) | is_escaped(wanted);
+        !front.iter().zip(expected.bytes()).fold(false, |any, pair| any | differs(pair))
+    };
+    let (front, rest) = byte(text, b'"')?.split_at_checked(expected.len())?;
+    if is_plain(front) {
+        return byte(rest, b'"');
     }
-    byte(byte(text, b'"')?.strip_prefix(expected.as_bytes())?, b'"')
+    expected.bytes().any(is_escaped).then(|| written(text, expected))?
+}
+
+fn digits(mut text: &[u8], expected: u64) -> Option<&[u8]> {
+    let mut found = None;
+    while let [digit @ b'0'..=b'9', rest @ ..] = text {
+        let tens = found.unwrap_or(0_u64).checked_mul(10)?;
+        (found, text) = (Some(tens.checked_add((digit - b'0').into())?), rest);
+    }
+    (found == Some(expected)).then_some(text)
 }
 
 fn comma(text: &[u8], index: usize) -> Option<&[u8]> {
@@ -76,6 +97,7 @@ fn byte(text: &[u8], expected: u8) -> Option<&[u8]> {
     text.split_first().filter(|(first, _)| **first == expected).map(|(_, rest)| rest)
 }
 
+#[inline(never)]
 fn written<'a>(text: &'a [u8], value: &(impl Serialize + ?Sized)) -> Option<&'a [u8]> {
     let mut rest = Expected(text);
     serde_json::to_writer(&mut rest, value).ok().map(|()| rest.0)

@@ -2,12 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures_util::FutureExt;
-
 use super::job::{Task, Watch};
 use crate::{
     EndReason, EventKind, Result, Store,
     clock::Timestamp,
+    codec::Value,
     queue::Queue,
     session::{
         record::{Notice, RecordCipher},
@@ -48,7 +47,7 @@ impl EventQueues {
 
     async fn push(&self, task: Task, delay: Duration) -> Result<()> {
         let queue = &self.queues[usize::from(task.device().0[0] % QUEUES)];
-        queue.push_after(&task, delay).boxed().await.map(drop)
+        queue.push_encoded(Value::encode(&task, "an event")?, delay).await.map(drop)
     }
 
     pub(super) async fn push_watch(&self, watch: &Watch) -> Result<()> {

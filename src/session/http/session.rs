@@ -296,8 +296,11 @@ impl Session {
     }
 
     async fn sign_in(&self, user: String, kind: LoginKind) -> Result<()> {
-        let login = async move { self.0.request.writer().await.login(&user, kind).await };
-        self.change(|| Box::pin(login)).await?;
+        let user = &user;
+        self.change(|| {
+            Box::pin(async move { self.0.request.writer().await.login(user, kind).await })
+        })
+        .await?;
         self.0.bridge.after_new_id().await;
         Ok(())
     }

@@ -3,7 +3,7 @@
 //! Stored as their count, then each name and value in the order of the names. An attribute with a
 //! deadline of its own has `0 | deadline (6)` before its value, which never starts with a zero.
 
-use std::{fmt, ops::Range};
+use std::{cmp::Ordering, fmt, ops::Range};
 
 use bytes::Bytes;
 use serde::{Serialize, de::DeserializeOwned};
@@ -47,6 +47,11 @@ impl Attribute {
 }
 
 impl Attribute<&[u8]> {
+    #[allow(dead_code, reason = "only axum-login keeps a copy")]
+    pub(crate) fn into_owned(self) -> Attribute {
+        Attribute { value: self.value.into_owned(), expires: self.expires }
+    }
+
     pub(crate) fn is_live(&self, now: Timestamp) -> bool {
         self.expires.is_none_or(|expires| now < expires)
     }
@@ -81,7 +86,7 @@ impl fmt::Display for AttributeName<'_> {
 
 type Entry<'a> = (&'a [u8], Attribute<&'a [u8]>);
 
-#[inline]
+#[inline(always)]
 fn read_entry<'a>(reader: &mut Reader<'a>) -> Option<Entry<'a>> {
     let (name, mut expires) = (reader.bytes()?, None);
     if let [0, rest @ ..] = reader.0 {
@@ -99,6 +104,12 @@ pub(super) fn size_of((name, attribute): Entry<'_>) -> usize {
     name.len() + attribute.value.json_len() + 4
 }
 
+/// Most names differ in their first byte, which spares the call that compares the rest.
+#[inline]
+fn compare(a: &[u8], b: &[u8]) -> Ordering {
+    a.first().cmp(&b.first()).then_with(|| a.cmp(b))
+}
+
 fn earlier(a: Option<Timestamp>, b: Option<Timestamp>) -> Option<Timestamp> {
     a.into_iter().chain(b).min()
 }
@@ -113,8 +124,10 @@ impl Attributes {
         let mut next_expiry = None;
         while !reader.0.is_empty() {
             offsets.push(u32::try_from(entries.len() - reader.0.len()).ok()?);
-            let entry = read_entry(&mut reader).filter(|(name, _)| previous < Some(*name))?;
-            previous = Some(entry.0);
+            let entry = read_entry(&mut reader)?;
+            if previous.replace(entry.0).is_some_and(|name| compare(name, entry.0).is_ge()) {
+                return None;
+            }
             size += size_of(entry);
             next_expiry = earlier(next_expiry, entry.1.expires);
         }
@@ -124,6 +137,11 @@ impl Attributes {
     pub(super) fn write(&self, out: &mut Vec<u8>) {
         out.number(self.offsets.len() as u64);
         out.extend_from_slice(&self.entries);
+    }
+
+    /// Frees its own bytes for those at the end of `record`, which it has just been written to.
+    pub(crate) fn share_end_of(&mut self, record: &Bytes) {
+        self.entries = record.slice(record.len() - self.entries.len()..);
     }
 
     pub(super) fn stored_len(&self) -> usize {
@@ -157,7 +175,8 @@ impl Attributes {
     /// The index of `name`, or where it would go.
     fn find(&self, name: &str) -> Result<usize, usize> {
         let name_at = |offset: u32| Reader(self.entries.get(offset as usize..)?).bytes();
-        self.offsets.binary_search_by(|&offset| name_at(offset).cmp(&Some(name.as_bytes())))
+        self.offsets
+            .binary_search_by(|&at| compare(name_at(at).unwrap_or_default(), name.as_bytes()))
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<Attribute<&[u8]>> {

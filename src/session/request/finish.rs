@@ -42,9 +42,10 @@ enum LastWrite {
 
 /// Finishes a request that needs no round trip, as most do.
 pub(in crate::session) fn try_finish(request: &RequestSession) -> Option<ResponseAction> {
-    let _turn = request.writing.try_lock().ok()?;
     let state = request.state();
-    last_write(request, &state).is_none().then(|| respond(request, state))
+    last_write(request, &state).is_none().then_some(())?;
+    let _turn = request.writing.try_lock().ok()?;
+    Some(respond(request, state))
 }
 
 pub(in crate::session) async fn finish(request: &RequestSession) -> ResponseAction {
@@ -146,12 +147,12 @@ fn respond(request: &RequestSession, mut state: MutexGuard<'_, State>) -> Respon
 
 /// How long a request that is waiting may go on before it must [`slide`] its session.
 pub(in crate::session) fn next_slide(request: &RequestSession) -> Option<Duration> {
-    // A write under way slides the session itself, and the request is polled again after it.
-    let _turn = request.writing.try_lock().ok()?;
     let state = request.state();
     let loaded = state
         .live()
         .filter(|loaded| state.activity == Activity::Active && loaded.role != Role::BeforeLogin)?;
+    // A write under way slides the session itself, and the request is polled again after it.
+    let _turn = request.writing.try_lock().ok()?;
     let deadline = loaded.cell.deadline().max(state.slid_to);
     let left = deadline.since(request.sessions.store.now());
     (deadline < loaded.record.lifetime.limit && !left.is_zero())

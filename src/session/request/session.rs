@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures_util::TryFutureExt;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
@@ -96,20 +97,25 @@ impl RequestSession {
 
     /// Reads the session: once during the request, and anew for each call after it, since a
     /// connection may outlive its session by hours.
-    pub(crate) async fn load(&self, deadline: Option<Instant>) -> Result<()> {
+    pub(crate) fn load(&self, deadline: Option<Instant>) -> impl Future<Output = Result<()>> {
+        self.loaded(deadline).map_ok(drop)
+    }
+
+    /// The state, after a [`load`](Self::load).
+    async fn loaded(&self, deadline: Option<Instant>) -> Result<MutexGuard<'_, State>> {
         let (known, revision) = {
             let mut state = self.state();
             state.check_store()?;
             match &state.status {
                 None if self.presented.is_empty() => {
                     state.set_status(Status::Absent(None));
-                    return Ok(());
+                    return Ok(state);
                 }
                 None => (None, state.revision),
                 Some(Status::Live(known) | Status::Replaced(known)) if state.is_detached => {
                     (Some(known.clone()), state.revision)
                 }
-                Some(_) => return Ok(()),
+                Some(_) => return Ok(state),
             }
         };
         let deadline = deadline.unwrap_or_else(|| self.sessions.store.deadline());
@@ -130,7 +136,7 @@ impl RequestSession {
             }
             state.set_status(status);
         }
-        Ok(())
+        Ok(state)
     }
 
     fn cookie_of(&self, loaded: &LoadedSession) -> CookieState {
@@ -155,8 +161,7 @@ impl RequestSession {
 
     /// Whether the client's id is that of a live session, or was until that got another.
     pub(in crate::session) async fn is_known(&self) -> Result<bool> {
-        self.load(None).await?;
-        Ok(match &self.state().status {
+        Ok(match &self.loaded(None).await?.status {
             Some(Status::Live(_)) => true,
             Some(Status::Replaced(current)) => {
                 current.record.access.has_just_rotated(self.sessions.store.now())
@@ -182,16 +187,16 @@ impl RequestSession {
         name: &str,
         look: impl FnOnce(Option<Attribute<&[u8]>>) -> Result<T>,
     ) -> Result<T> {
-        self.load(None).await?;
         let now = || self.sessions.store.now();
-        self.state().with_attributes(|stored, changes| look(changes.get_live(name, stored, now)))
+        self.loaded(None)
+            .await?
+            .with_attributes(|stored, changes| look(changes.get_live(name, stored, now)))
     }
 
     /// All attributes with this request's changes, unless there is neither session nor change.
     /// A late request has an empty session, so that its logout still comes here to be refused.
     pub(crate) async fn all(&self) -> Result<Option<(Attributes, Expiry)>> {
-        self.load(None).await?;
-        let mut state = self.state();
+        let mut state = self.loaded(None).await?;
         let expiry = match &state.status {
             Some(Status::Live(loaded)) => Some(loaded.record.lifetime.expiry),
             Some(Status::Replaced(_)) => Some(Expiry::Default),
@@ -208,9 +213,10 @@ impl RequestSession {
         value: Option<Attribute>,
         look: impl FnOnce(Option<Attribute<&[u8]>>) -> T,
     ) -> Result<T> {
-        self.load(None).await?;
         let now = || self.sessions.store.now();
-        self.state().stage(name, &self.sessions.policy, now, |before| Ok((value, look(before))))
+        self.loaded(None)
+            .await?
+            .stage(name, &self.sessions.policy, now, |before| Ok((value, look(before))))
     }
 
     /// To be taken before a change is staged, for [`was_dropped`](Self::was_dropped).
@@ -242,8 +248,7 @@ impl RequestSession {
     }
 
     pub(crate) async fn cycle_id(&self) -> Result<()> {
-        self.load(None).await?;
-        let mut state = self.state();
+        let mut state = self.loaded(None).await?;
         let may_write = state.may_write();
         // An id that has not left this instance is as new as can be.
         let is_new = state.undelivered.as_ref().is_some_and(|new| !new.spares_old_id);
@@ -276,8 +281,7 @@ impl RequestSession {
     }
 
     pub(crate) async fn end_reason(&self) -> Result<Option<EndReason>> {
-        self.load(None).await?;
-        let state = self.state();
+        let state = self.loaded(None).await?;
         Ok(match (&state.status, &state.lost) {
             (Some(Status::Absent(None)), Some(_)) => Some(EndReason::Expired),
             (Some(Status::Absent(reason)), _) => *reason,

@@ -102,6 +102,11 @@ impl State {
         self.status.as_ref()?.live()
     }
 
+    /// Whether the session has been read, and needs no reading again.
+    pub(super) fn is_loaded(&self) -> bool {
+        self.status.is_some() && self.failure.is_none() && !self.is_detached
+    }
+
     pub(super) fn set_status(&mut self, status: Status) {
         self.lost = match status {
             Status::Live(_) => None,

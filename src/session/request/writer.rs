@@ -111,14 +111,19 @@ impl<'a> Writer<'a> {
 
     /// Stores what is pending, if there is anything.
     pub(crate) async fn save(&self) -> Result<()> {
-        if !self.request.state().is_dirty() {
-            return Ok(());
-        }
+        let must_load = match &*self.request.state() {
+            state if !state.is_dirty() => return Ok(()),
+            state => !state.is_loaded(),
+        };
         let saved = async {
-            self.request.load(Some(self.deadline)).await?;
-            // With the session read, a setting may turn out to be as it is already.
-            let is_dirty = self.request.state().is_dirty();
-            if is_dirty { self.commit().await } else { Ok(()) }
+            if must_load {
+                self.request.load(Some(self.deadline)).await?;
+                // With the session read, a setting may turn out to be as it is already.
+                if !self.request.state().is_dirty() {
+                    return Ok(());
+                }
+            }
+            self.commit().await
         };
         saved.await.inspect_err(|_| {
             // The caller has been told, so a connection's next save must not store it after all.
@@ -132,15 +137,16 @@ impl<'a> Writer<'a> {
 
     /// Writes what is pending to the session, which has been read.
     pub(super) async fn commit(&self) -> Result<()> {
-        if self.request.state().login.is_some() {
+        let (known, has_login, wants_new_id, sets_expiry) = {
+            let state = self.request.state();
+            let sets_expiry = state.settings.expiry.is_some();
+            (state.live().cloned(), state.login.is_some(), state.wants_new_id, sets_expiry)
+        };
+        if has_login {
             return self.store_staged_login().await;
         }
         let apply = |record: &mut Record| self.apply_pending(record);
-        if let Some(loaded) = self.request.known() {
-            let (wants_new_id, sets_expiry) = {
-                let state = self.request.state();
-                (state.wants_new_id, state.settings.expiry.is_some())
-            };
+        if let Some(loaded) = known {
             if sets_expiry {
                 Box::pin(self.extend_entry(&loaded)).await?;
             }
@@ -150,7 +156,7 @@ impl<'a> Writer<'a> {
             }
         }
         // Also after a rotation that lost to a parallel one, which is then a repeated login.
-        if self.request.known().is_none() {
+        if self.request.state().live().is_none() {
             Box::pin(self.start()).await?;
         }
         self.request.state().saved(self.applied.load(Relaxed));

@@ -182,3 +182,22 @@ async fn settings_come_from_a_file_and_a_typo_is_an_error() {
         assert!(read(typo).is_err(), "{typo}");
     }
 }
+
+/// axum moves a handler's whole future several times for each request.
+#[tokio::test]
+async fn no_call_makes_its_handlers_future_large() {
+    let app = app(|builder| builder);
+    let sizes = async |session: cloakroom::Session| {
+        Ok([
+            size_of_val(&session.get::<u8>("a")),
+            size_of_val(&session.insert("a", 1)),
+            size_of_val(&session.update("a", |_| 1)),
+            size_of_val(&session.cycle_id()),
+            size_of_val(&session.login("ada")),
+            size_of_val(&session.reauthenticated()),
+            size_of_val(&session.logout()),
+        ])
+    };
+    let sizes = app.look(&Browser::default(), sizes).await;
+    assert!(sizes.iter().all(|size| *size < 1024), "{sizes:?}");
+}

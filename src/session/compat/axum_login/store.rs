@@ -22,7 +22,7 @@ use crate::{
             auth_attribute::{KEY, user_in},
             tower_sessions::{
                 quirks::{self, Purpose, WITNESS, purpose},
-                record::{self, Data},
+                record::{self, Data, Decoded},
             },
         },
         http::Context,
@@ -46,6 +46,8 @@ struct State {
     /// It holds this store, so it is let go when the request ends.
     session: Option<Session>,
     stage: Stage,
+    /// What the first record was decoded from.
+    stored: Option<Attribute>,
     /// The record as it was last pulled.
     pulled: Data,
 }
@@ -86,9 +88,17 @@ impl AuthStore {
 
     /// Makes axum-login's next `login` ask for a record.
     pub(super) async fn listen(&self) {
-        let session = self.0.state.lock().session.clone();
+        let (session, stored) = {
+            let mut state = self.0.state.lock();
+            (state.session.clone(), state.stored.take())
+        };
         // Without an id it has been flushed, and the hook is set.
         if let Some(session) = session.filter(|session| session.id().is_some()) {
+            if let Some(stored) = stored
+                && let Ok(Some(json)) = session.remove_value(KEY).await
+            {
+                self.context().bridge.offer(Decoded { stored, json });
+            }
             quirks::forget(&session).await;
             self.0.state.lock().stage = Stage::Idle;
         }
@@ -98,9 +108,13 @@ impl AuthStore {
         let Context { request, bridge, .. } = &**self.context();
         if self.0.state.lock().stage == Stage::Starting {
             bridge.pull().await?;
-            let data: Option<Value> = request.get(KEY, |data| decode_attribute(KEY, data)).await?;
+            let stored = request.get(KEY, |data| Ok(data.map(Attribute::into_owned))).await?;
+            let data: Option<Value> =
+                decode_attribute(KEY, stored.as_ref().map(Attribute::borrowed))?;
+            let mut state = self.0.state.lock();
+            state.stored = stored;
             if data.as_ref().and_then(user_in).is_some() {
-                self.0.state.lock().stage = Stage::Verifying;
+                state.stage = Stage::Verifying;
             }
             return Ok(record::new(ID, Data::from_iter(data.map(|data| (KEY.into(), data)))));
         }

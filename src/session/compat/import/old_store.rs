@@ -70,7 +70,7 @@ impl OldStore {
         let mut record = match (live, old) {
             (Some(live), _) => {
                 finish::slide(&imported);
-                record::new(id, record::decode(&live.record.attributes))
+                record::new(id, record::decode(&live.record.attributes, None))
             }
             (None, Some(old)) if is_revoked => {
                 return self.transfer(id).bury(&old, EndReason::Revoked).await.map(|()| None);
@@ -103,7 +103,7 @@ impl OldStore {
         let Some(live) = imported.live().await? else { return Ok(()) };
         let before = &live.record.attributes;
         let user = self.import.user_in(record);
-        if user != self.import.user_in(&record::new(record.id, record::decode(before))) {
+        if user != self.import.user_in(&record::new(record.id, record::decode(before, None))) {
             // A login needs a new id, which the old layer cannot deliver.
             return if user.is_some() { Err(session_ended()) } else { self.end(record.id).await };
         }

@@ -11,7 +11,7 @@ use tower_sessions::{Expiry, Session, session_store};
 
 use super::{
     quirks::{self, Purpose},
-    record::public_id,
+    record::{Decoded, public_id},
     store::RequestStore,
 };
 use crate::{
@@ -31,6 +31,8 @@ pub(super) struct State {
     /// What the tower session's record held when it was last in step. `None` if it was given no
     /// record: one that it saves all the same was made by `clear`.
     pub(super) handed_out: Option<Attributes>,
+    /// Saves work for the next record that is handed out.
+    pub(super) decoded: Option<Box<Decoded>>,
     /// The tower session's expiry when it was last in step.
     pub(super) expiry: Option<Expiry>,
     /// Whom that record named, while the app's own attribute says who is signed in.
@@ -51,6 +53,11 @@ impl State {
     /// Whether the app has dropped all its clones of the tower session.
     pub(super) fn is_abandoned(&self) -> bool {
         self.store.strong_count() <= 1
+    }
+
+    /// The same, asked during a pull, which has a clone of its own.
+    pub(super) fn is_abandoned_but_for_a_pull(&self) -> bool {
+        self.store.strong_count() <= 2
     }
 
     fn has_news(&self) -> bool {
@@ -95,6 +102,11 @@ impl Bridge {
     #[allow(dead_code, reason = "only axum-login has a hook")]
     pub(in crate::session) fn set_hook(&self, hook: BoxFuture<'static, Result<()>>) {
         self.state().hook = Some(hook);
+    }
+
+    #[allow(dead_code, reason = "only axum-login decodes a value before the app does")]
+    pub(in crate::session) fn offer(&self, decoded: Decoded) {
+        self.state().decoded = Some(Box::new(decoded));
     }
 
     pub(in crate::session) async fn run_hook(&self) -> Result<()> {

@@ -34,7 +34,9 @@ impl RequestStore {
         let Context { request, bridge, .. } = &*self.0;
         bridge.run_hook().await?;
         let all = request.all().await?;
-        let record = all.as_ref().map(|(all, _)| record::with_witness(id, record::decode(all)));
+        let known = bridge.state().decoded.take();
+        let record =
+            all.as_ref().map(|(all, _)| record::with_witness(id, record::decode(all, known)));
         let user = self.followed().and_then(|import| import.user_in(record.as_ref()?));
         let (attributes, expiry) = all.unwrap_or((Attributes::default(), Expiry::Default));
         let stored = match expiry {
@@ -87,11 +89,18 @@ impl RequestStore {
             self.logout().await?;
             bridge.state().is_stale = true;
         }
-        let after = if edits.is_empty() { before.clone() } else { record::apply(&before, &edits) };
-        for (name, value) in edits {
-            request.set(name, value, |_| ()).await?;
+        for (name, value) in &edits {
+            request.set(name, value.clone(), |_| ()).await?;
         }
-        bridge.state().handed_out = Some(after);
+        {
+            let mut state = bridge.state();
+            if purpose().is_some() && state.is_abandoned_but_for_a_pull() {
+                // Its record is then freed before the wait for Redis, while it is in the CPU's cache.
+                (state.tower, state.handed_out) = (None, None);
+            } else {
+                state.handed_out = Some(record::apply(&before, &edits));
+            }
+        }
         match purpose() {
             None => Box::pin(async { request.writer().await.save().await }).await,
             Some(_) => Ok(()),
