@@ -113,7 +113,7 @@ impl BloomFilter {
         }
         let store = &self.replica.store;
         let (before, now) = (store.read(&self.turn, store.deadline()).await?, store.now());
-        if before.cell.is_some() {
+        if before.cell().is_some() {
             return Ok(None);
         }
         let cell = Cell { payload: vec![1].into(), deadline: now + TURN, touched: now };

@@ -138,7 +138,7 @@ impl<'a> Fetch<'a> {
         let Some((known, generation)) = self.read().await? else { return Ok(Next::LoadUnclaimed) };
         self.usable.generation = generation;
         let Place { store, key, .. } = &self.place;
-        let (entry, now) = (Entry::decode(known.cell.as_ref())?, store.now());
+        let (entry, now) = (Entry::decode(known.cell())?, store.now());
         Ok(match rules::judge(&entry, &self.usable, now) {
             Step::Load if entry.cached.is_none() && !Box::pin(cache.may_exist(id)).await => {
                 Next::Serve(Row::default())
@@ -146,7 +146,7 @@ impl<'a> Fetch<'a> {
             Step::Load => Next::Claim(known, rules::stale_row(entry, &self.usable, now)),
             Step::Wait(token) => Next::Follow(token),
             Step::Serve(cached) => {
-                if let (Some(cell), None) = (&known.cell, entry.claim)
+                if let (Some(cell), None) = (known.cell(), entry.claim)
                     && cache.policy.must_prolong(&cached, cell.deadline, now)
                 {
                     let deadline = cache.policy.deadline(&cached, now, rand::random());

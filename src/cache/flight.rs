@@ -67,7 +67,7 @@ async fn poll(Place { store, key, .. }: &Place, token: Token) {
         sleep(pause).await;
         pause = (pause * 2).min(LONGEST_POLL);
         let known = store.read(key, store.deadline()).await;
-        let entry = known.and_then(|known| Entry::decode(known.cell.as_ref()));
+        let entry = known.and_then(|known| Entry::decode(known.cell()));
         let claim = entry.ok().and_then(|entry| entry.claim);
         if claim.is_none_or(|claim| claim.token != token || claim.until <= store.now()) {
             return;

@@ -49,8 +49,7 @@ impl Generations {
             return Ok(generation);
         }
         let until = Instant::now() + TRUSTED_FOR;
-        let stored =
-            decode(self.store.read(&self.key, self.store.deadline()).await?.cell.as_ref())?;
+        let stored = decode(self.store.read(&self.key, self.store.deadline()).await?.cell())?;
         let generation = self.learn(stored, Some(until));
         if stored < generation {
             // The cell was evicted or lost, and an instance that starts now would not know.

@@ -55,8 +55,8 @@ impl Claim {
             fence::micros(store, key, deadline),
         );
         let (mut known, line, micros) = (known?, line?, micros?);
-        let line = Line::decode(line.cell.as_ref(), store.now())?;
-        let mut last = Record::decode(known.cell.as_ref())?;
+        let line = Line::decode(line.cell(), store.now())?;
+        let mut last = Record::decode(known.cell())?;
         let last_fence = last.map(|last| last.fence);
 
         // Not `Store::modify`, which would race a quicker holder until the deadline. If someone has
@@ -73,7 +73,7 @@ impl Claim {
                 }
                 Written::Conflict(current) => known = current,
             }
-            last = Record::decode(known.cell.as_ref())?;
+            last = Record::decode(known.cell())?;
         }
         if let Some(place) = place {
             place.keep(&line, deadline).await;

@@ -36,8 +36,8 @@ pub(super) async fn load(
     if loaded.role == Role::Current && !loaded.record.notices().is_empty() {
         sessions.events.iter().for_each(|events| events.recover(sessions, loaded));
     }
-    let mut is_due = is_check_due(sessions, loaded, asked);
-    if is_due && !is_check_old(sessions, loaded) {
+    let mut is_due = is_check_old(sessions, loaded);
+    if !is_due && !is_vouched_for(sessions, loaded, asked) {
         Box::pin(sessions.index.recheck.await_answer()).await;
         is_due = is_check_due(sessions, loaded, asked);
     }
@@ -95,15 +95,17 @@ pub(super) async fn check_now(
 }
 
 fn is_check_due(sessions: &SessionRepository, loaded: &LoadedSession, asked: Instant) -> bool {
-    loaded.record.user.as_deref().is_some_and(|user| {
-        !sessions.index.recheck.vouches_for(user, loaded.checked, asked)
-            || is_check_old(sessions, loaded)
-    })
+    !is_vouched_for(sessions, loaded, asked) || is_check_old(sessions, loaded)
+}
+
+fn is_vouched_for(sessions: &SessionRepository, loaded: &LoadedSession, asked: Instant) -> bool {
+    let user = loaded.record.user.as_deref();
+    user.is_none_or(|user| sessions.index.recheck.vouches_for(user, loaded.checked, asked))
 }
 
 pub(super) fn is_check_old(sessions: &SessionRepository, loaded: &LoadedSession) -> bool {
-    let interval = loaded.record.lifetime.check_interval(&sessions.policy.timeouts);
-    loaded.record.user.is_some() && sessions.store.now().since(loaded.checked) >= interval
+    let interval = || loaded.record.lifetime.check_interval(&sessions.policy.timeouts);
+    loaded.record.user.is_some() && sessions.store.now().since(loaded.checked) >= interval()
 }
 
 fn awaits_confirmation(sessions: &SessionRepository, loaded: &LoadedSession) -> bool {

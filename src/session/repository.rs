@@ -64,13 +64,13 @@ pub(super) struct SessionCell {
 
 impl SessionCell {
     pub(super) fn deadline(&self) -> Timestamp {
-        self.snapshot.cell.as_ref().map(|cell| cell.deadline).unwrap_or_default()
+        self.snapshot.cell().map(|cell| cell.deadline).unwrap_or_default()
     }
 
     /// When the session was last checked against its user's index. That happens while it is in
     /// use, so this is its "last seen" too.
     pub(super) fn touched(&self) -> Timestamp {
-        self.snapshot.cell.as_ref().map(|cell| cell.touched).unwrap_or_default()
+        self.snapshot.cell().map(|cell| cell.touched).unwrap_or_default()
     }
 }
 
@@ -106,7 +106,7 @@ impl SessionRepository {
     }
 
     pub(super) fn contents(&self, cell: &SessionCell) -> Result<Contents> {
-        self.decode(&cell.key, cell.snapshot.cell.as_ref())
+        self.decode(&cell.key, cell.snapshot.cell())
     }
 
     pub(super) async fn read(
@@ -168,7 +168,7 @@ impl SessionRepository {
             a.zip(b).is_some_and(|(a, b)| std::ptr::eq(&*a.payload, &*b.payload))
         };
         let apply = |cell: Option<&Cell>, now| {
-            let contents = match decoded.filter(|_| is_same(cell, known.snapshot.cell.as_ref())) {
+            let contents = match decoded.filter(|_| is_same(cell, known.snapshot.cell())) {
                 Some(record) => Contents::Session(Box::new(record.clone())),
                 None => self.decode(key, cell)?,
             };
@@ -190,7 +190,7 @@ impl SessionRepository {
         };
         let (applied, snapshot) =
             self.store.modify_from(key, &known.snapshot, durability, deadline, apply).await?;
-        let stored = snapshot.cell.as_ref();
+        let stored = snapshot.cell();
         let (output, contents) = match applied {
             Some((output, written, contents)) if is_same(written.as_ref(), stored) => {
                 (Some(output), contents)

@@ -41,9 +41,8 @@ pub(super) struct Header {
 #[derive(Clone, Default)]
 pub(crate) struct Snapshot {
     header: Header,
-    /// The payload as it is stored, whatever is done to `cell`. A write sends what differs from it.
-    payload: Option<Bytes>,
-    pub(crate) cell: Option<Cell>,
+    /// As it is stored, since a write sends only what differs from it.
+    cell: Option<Cell>,
 }
 
 /// How much a write must survive before it is acknowledged.
@@ -145,14 +144,16 @@ impl Snapshot {
         }
         let header = Header::of(&value);
         value.advance(header.len());
-        Ok(Self::new(
-            header,
-            times.map(|(deadline, touched)| Cell { payload: value, deadline, touched }),
-        ))
+        let cell = times.map(|(deadline, touched)| Cell { payload: value, deadline, touched });
+        Ok(Self { header, cell })
     }
 
-    fn new(header: Header, cell: Option<Cell>) -> Self {
-        Self { header, payload: cell.as_ref().map(|cell| cell.payload.clone()), cell }
+    pub(crate) fn cell(&self) -> Option<&Cell> {
+        self.cell.as_ref()
+    }
+
+    pub(crate) fn into_cell(self) -> Option<Cell> {
+        self.cell
     }
 
     pub(super) fn is_same_as(&self, other: &Self) -> bool {
@@ -184,7 +185,7 @@ impl Snapshot {
         let write = Write {
             key: key.clone(),
             expected: self.header,
-            previous: self.payload.clone(),
+            previous: self.cell.as_ref().map(|cell| cell.payload.clone()),
             header,
             payload: cell.as_ref().map(|cell| cell.payload.clone()).unwrap_or_default(),
             // Redis refuses an expiry time of zero.
@@ -195,7 +196,7 @@ impl Snapshot {
                 .max(Timestamp::from_millis(1)),
             mode: Mode::Replace(durability),
         };
-        (write, Self::new(header, cell))
+        (write, Self { header, cell })
     }
 
     /// The write that moves this cell's times forward, unless it would move nothing.

@@ -10,9 +10,7 @@ use super::{
     handle::check_length,
     replay::{Checkpoint, Replayer},
 };
-use crate::{Error, Key, Result, clock::Timestamp};
-
-const TOUCH_ATTEMPTS: usize = 3;
+use crate::{Key, Result};
 
 impl Store {
     /// Reads `key` as it is at some moment during the call. Concurrent reads share a command.
@@ -42,10 +40,10 @@ impl Store {
             let checkpoint = self.checkpoint();
             let head = redis.get_head(key, HEADER_LEN + length, deadline).await?;
             if self.replay_due(key, checkpoint).is_none() {
-                return Ok(Snapshot::decode(key, head)?.cell);
+                return Ok(Snapshot::decode(key, head)?.into_cell());
             }
         }
-        let mut cell = Box::pin(self.read(key, deadline)).await?.cell;
+        let mut cell = Box::pin(self.read(key, deadline)).await?.into_cell();
         cell.iter_mut().for_each(|cell| cell.payload.truncate(length));
         Ok(cell)
     }
@@ -91,42 +89,8 @@ impl Store {
         }))
     }
 
-    /// Moves a cell's times forward to these, in the background, if `key` is still as `expected`
-    /// or holds a cell that `is_same` takes for the same thing.
-    ///
-    /// A failure is only logged: the next reader finds the same times and tries again.
-    pub(crate) fn touch(
-        &self,
-        key: &Key,
-        expected: &Snapshot,
-        (deadline, touched): (Timestamp, Timestamp),
-        is_same: impl Fn(&Key, &Cell) -> bool + Send + Sync + 'static,
-    ) {
-        let Some(first) = expected.touch(key, deadline, touched) else { return };
-        let (store, key) = (self.clone(), key.clone());
-        let attempts = async move {
-            let (mut next, give_up) = (Some(first), store.deadline());
-            for _ in 0..TOUCH_ATTEMPTS {
-                let Some(write) = next.take() else { break };
-                let Some(current) = store.apply(write, give_up).await? else { break };
-                let current = Snapshot::decode(&key, current)?;
-                if current.cell.as_ref().is_some_and(|cell| is_same(&key, cell)) {
-                    next = current.touch(&key, deadline, touched);
-                }
-            }
-            Ok::<_, Error>(())
-        };
-        let mut touch = Box::pin(attempts.map(|outcome| {
-            outcome.unwrap_or_else(|error| tracing::debug!(%error, "could not move a deadline"));
-        }));
-        // The first poll sends it, and on the memory store finishes it.
-        if touch.as_mut().now_or_never().is_none() {
-            tokio::spawn(touch);
-        }
-    }
-
     /// Gives the key's value if it is not the expected one.
-    fn apply(
+    pub(super) fn apply(
         &self,
         write: Write,
         deadline: Instant,

@@ -11,6 +11,7 @@ use super::{
     backend::{Backend, Native},
     redis::Redis,
     replay::{Importance, Replayer},
+    touch::Touches,
     write_queue::WriteQueues,
 };
 use crate::{
@@ -42,6 +43,7 @@ pub(super) struct Inner {
     pub(super) redis: Option<Arc<Redis>>,
     pub(super) replayer: Option<Arc<Replayer>>,
     pub(super) write_queues: WriteQueues,
+    pub(super) touches: Touches,
     namespace: Option<String>,
     timeout: Duration,
     _replaying: Option<AbortOnDropHandle<()>>,
@@ -234,6 +236,7 @@ impl Inner {
             redis: None,
             replayer: None,
             write_queues,
+            touches: Touches::default(),
             namespace,
             timeout,
             _replaying: None,

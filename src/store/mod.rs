@@ -22,6 +22,7 @@ pub(crate) mod observe;
 mod priority;
 mod redis;
 mod replay;
+mod touch;
 mod write_queue;
 
 #[cfg(feature = "tls")]

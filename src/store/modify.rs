@@ -71,7 +71,7 @@ impl Store {
         };
         let presence = self.0.write_queues.arrive(key);
         let (known, attempt) = if presence.is_alone() {
-            let (change, output) = rule(known.cell.as_ref(), self.now());
+            let (change, output) = rule(known.cell(), self.now());
             let write = match change {
                 Change::Keep if age == Age::Fresh => return Ok((output?, known.clone())),
                 Change::Keep => None,

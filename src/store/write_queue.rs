@@ -117,9 +117,9 @@ pub(super) async fn join<T>(
             queue.stage(change, durability, deadline, sender);
             output
         } else {
-            let (change, output) = rule(known.cell.as_ref(), store.now());
+            let (change, output) = rule(known.cell(), store.now());
             let mut queue = WriteQueue {
-                head: known.cell.clone(),
+                head: known.cell().cloned(),
                 next: GroupCommit::default(),
                 closed: false,
             };

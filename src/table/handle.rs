@@ -46,7 +46,7 @@ impl<T: Serialize + DeserializeOwned> Table<T> {
     pub async fn get(&self, key: impl Display) -> Result<Option<T>> {
         let key = self.key(key);
         let known = self.store.read(&key, self.store.deadline()).await?;
-        Record::decode(known.cell.as_ref())?.map(|it| it.value.decode(self.what())).transpose()
+        Record::decode(known.cell())?.map(|it| it.value.decode(self.what())).transpose()
     }
 
     /// Stores `value` for `ttl`, in place of any other. It costs one round trip for a new key, and

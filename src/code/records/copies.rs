@@ -44,12 +44,12 @@ impl Copies {
 
     #[cfg(feature = "cli")]
     pub(in crate::code) fn exist(&self) -> bool {
-        self.snapshots.iter().any(|snapshot| snapshot.cell.is_some())
+        self.snapshots.iter().any(|snapshot| snapshot.cell().is_some())
     }
 
     pub(in crate::code) fn records(&self) -> Result<Vec<Record>> {
         let (now, copies) = (self.store.now(), self.locations.iter().zip(&self.snapshots));
-        copies.map(|(location, snapshot)| location.open(snapshot.cell.as_ref(), now)).collect()
+        copies.map(|(location, snapshot)| location.open(snapshot.cell(), now)).collect()
     }
 
     pub(in crate::code) fn codes(&self) -> Result<Vec<Entry>> {
@@ -75,7 +75,7 @@ impl Copies {
                 let at = Situation { policy: &location.policy, now, copies: &copies };
                 location.edit(cell, now, |record| rule(record, so_far, at))
             };
-            let mut trial = match step(snapshot.cell.as_ref(), self.store.now())? {
+            let mut trial = match step(snapshot.cell(), self.store.now())? {
                 (Change::Keep, output) => {
                     so_far = output;
                     continue;
@@ -84,7 +84,7 @@ impl Copies {
             };
             // Opening and sealing a record is most of the work, so the trial's is not done twice.
             let step = |cell: Option<&Cell>, now| {
-                let is_as_tried = cell == snapshot.cell.as_ref();
+                let is_as_tried = cell == snapshot.cell();
                 trial.take().filter(|_| is_as_tried).map_or_else(|| step(cell, now), Ok)
             };
             (so_far, *snapshot) =

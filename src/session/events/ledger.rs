@@ -26,7 +26,9 @@ pub(super) async fn upgrade(
     due: Timestamp,
     deadline: Instant,
 ) -> Result<Option<Watch>> {
-    let Some(cell) = store.read(&key(store, device), deadline).await?.cell else { return Ok(None) };
+    let Some(cell) = store.read(&key(store, device), deadline).await?.into_cell() else {
+        return Ok(None);
+    };
     let ledger = version::fields("a session's ledger", 1, &cell.payload)?.and_then(read);
     let ledger = ledger.filter(|(_, newest, _)| *newest <= since);
     Ok(ledger.map(|(cell, _, user)| Watch {

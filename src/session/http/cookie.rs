@@ -210,10 +210,12 @@ pub(in crate::session) fn values_of<'a>(
     name: &'a str,
     headers: &'a HeaderMap,
 ) -> impl Iterator<Item = &'a [u8]> {
-    let pairs = headers
-        .get_all(COOKIE)
-        .into_iter()
-        .flat_map(|field| field.as_bytes().split(|&byte| byte == b';'));
+    // Analytics scripts leave kilobytes of cookies, which a plain `split` would walk byte by byte.
+    let pairs = headers.get_all(COOKIE).into_iter().flat_map(|field| {
+        let (field, mut start) = (field.as_bytes(), 0);
+        let ends = memchr::memchr_iter(b';', field).chain([field.len()]);
+        ends.map(move |end| &field[std::mem::replace(&mut start, end + 1)..end])
+    });
     pairs.filter_map(|pair| {
         let value = pair
             .trim_ascii()

@@ -2,7 +2,7 @@
 
 use http::{
     HeaderMap, HeaderName, HeaderValue,
-    header::{AUTHORIZATION, SET_COOKIE, VARY},
+    header::{AUTHORIZATION, Entry, SET_COOKIE, VARY},
 };
 
 use super::{cookie::SessionCookie, id_codec::IdCodec, response::forbid_caching};
@@ -122,12 +122,15 @@ impl IdTransport {
                 const { HeaderValue::from_static("Cookie, X-Auth-Token, Authorization") }
             }
         };
-        let mut listed = headers
-            .get_all(VARY)
-            .into_iter()
-            .flat_map(|field| field.as_bytes().split(|&byte| byte == b','));
-        if !listed.any(|name| name.trim_ascii().eq_ignore_ascii_case(names.as_bytes())) {
-            headers.append(VARY, names);
+        match headers.entry(VARY) {
+            Entry::Vacant(vary) => _ = vary.insert(names),
+            Entry::Occupied(mut vary) => {
+                let mut listed =
+                    vary.iter().flat_map(|field| field.as_bytes().split(|&byte| byte == b','));
+                if !listed.any(|name| name.trim_ascii().eq_ignore_ascii_case(names.as_bytes())) {
+                    vary.append(names);
+                }
+            }
         }
     }
 }

@@ -67,7 +67,7 @@ impl UserIndex {
     }
 
     fn open(&self, key: Key, snapshot: Snapshot) -> Result<LoadedIndex> {
-        let entries = decode(snapshot.cell.as_ref(), self.store.now())?.unwrap_or_default();
+        let entries = decode(snapshot.cell(), self.store.now())?.unwrap_or_default();
         Ok(LoadedIndex { key, snapshot, entries })
     }
 
@@ -78,7 +78,7 @@ impl UserIndex {
 
     fn note_latest(&self, LoadedIndex { key, snapshot, .. }: &LoadedIndex) {
         let mut latest = self.latest.lock();
-        match &snapshot.cell {
+        match snapshot.cell() {
             Some(cell) if cell.payload.len() >= LARGE_BYTES => {
                 *latest = Some((key.clone(), snapshot.clone()))
             }
@@ -128,7 +128,7 @@ impl LoadedIndex {
     /// Redis may have evicted an earlier index. The sessions in that one work until their next check.
     pub(crate) fn is_complete(&self, now: Timestamp) -> bool {
         let is_old = |cell: &Cell| now.since(cell.touched) > LONGEST_CHECK_INTERVAL;
-        !self.entries.0.is_empty() && self.snapshot.cell.as_ref().is_some_and(is_old)
+        !self.entries.0.is_empty() && self.snapshot.cell().is_some_and(is_old)
     }
 }
 

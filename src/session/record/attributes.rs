@@ -5,7 +5,7 @@
 
 use std::{cmp::Ordering, fmt, ops::Range};
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use serde::{Serialize, de::DeserializeOwned};
 use smallvec::SmallVec;
 
@@ -115,11 +115,12 @@ fn earlier(a: Option<Timestamp>, b: Option<Timestamp>) -> Option<Timestamp> {
 }
 
 impl Attributes {
-    /// Checks the framing of `stored`, but decodes no value.
-    pub(super) fn read(stored: Bytes) -> Option<Self> {
-        let mut reader = Reader(&stored);
-        let count = reader.number()?;
-        let entries = stored.slice_ref(reader.0);
+    /// Checks the framing of the stored form, but decodes no value.
+    pub(super) fn read(mut entries: Bytes) -> Option<Self> {
+        let mut reader = Reader(&entries);
+        let (count, rest) = (reader.number()?, reader.0.len());
+        entries.advance(entries.len() - rest);
+        let mut reader = Reader(&entries);
         let (mut offsets, mut size, mut previous) = (SmallVec::new(), 0, None);
         let mut next_expiry = None;
         while !reader.0.is_empty() {

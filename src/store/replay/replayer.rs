@@ -93,7 +93,7 @@ impl Replayer {
     ) -> Result<Snapshot> {
         let rules = self.rules(key);
         loop {
-            let (mut cell, mut is_changed) = (found.cell.clone(), false);
+            let (mut cell, mut is_changed) = (found.cell().cloned(), false);
             for rule in &rules {
                 cell = match rule(key, cell.as_ref(), self.backend.now()) {
                     Ok(Change::Put(cell)) => Some(cell),

@@ -96,7 +96,7 @@ pub(super) async fn is_imported(
     id: &SessionId,
     deadline: Instant,
 ) -> Result<bool> {
-    Ok(sessions.store.read(&imported_key(sessions, id), deadline).await?.cell.is_some())
+    Ok(sessions.store.read(&imported_key(sessions, id), deadline).await?.cell().is_some())
 }
 
 /// The note outlasts `old`, even if a request in flight saves that once more.
@@ -132,7 +132,7 @@ pub(super) async fn is_revoked(
     }
     let notes = try_join_all(keys.iter().map(|key| sessions.store.read(key, deadline))).await?;
     let good_at = stamp_of(import, old).unwrap_or_default();
-    Ok(notes.iter().flat_map(|note| &note.cell).any(|note| note.touched >= good_at))
+    Ok(notes.iter().flat_map(|note| note.cell()).any(|note| note.touched >= good_at))
 }
 
 /// Rules out the user's sessions that are still in an old store.
@@ -161,7 +161,7 @@ pub(in crate::session) async fn revoke_unowned(
     write(sessions, revoked, LONGEST_COOKIE, deadline).await?;
     let imported = key(sessions, "imported", "unowned");
     let note = store.read(&imported, deadline).await?;
-    if note.cell.is_none() {
+    if note.cell().is_none() {
         return Ok(());
     }
     tracing::warn!(
