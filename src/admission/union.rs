@@ -58,7 +58,7 @@ mod tests {
             merge_bits(&store, &key, bits, deadline).await.unwrap();
         }
         assert_eq!((first.read(0, 1), second.read(0, 1)), (vec![0b11], vec![0b11]));
-        let stored = store.read(&key, store.deadline()).await.unwrap().cell.unwrap().payload;
+        let stored = store.read(&key, store.deadline()).await.unwrap().into_cell().unwrap().payload;
         assert_eq!(stored, [&[1, 7, 0b11][..], &[0; 63]].concat());
     }
 }
