@@ -92,7 +92,7 @@ impl LockGuard {
         }
     }
 
-    /// Releases the lock and waits for the store to confirm it, in two round trips.
+    /// Releases the lock and waits for the store to confirm it, in one round trip.
     ///
     /// If the call is cancelled, the release goes on in the background.
     ///

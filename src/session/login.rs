@@ -19,6 +19,7 @@ use super::{
     loaded::{Activity, LoadedSession, session_ended},
     record::{Contents, EventKind, Lifetime, Notice, OldId, Record, Role, Scope},
     repository::{Draft, NEVER_CHECKED, SessionCell, SessionRepository},
+    revocation,
     rotation::{NewId, WriteOutcome, record_events},
 };
 use crate::{Result, clock::Timestamp, store::Durability};
@@ -149,10 +150,16 @@ impl Login<'_> {
             let entry = self.entry(cell.name, record, plan.now);
             let is_member =
                 matches!(case, LoginCase::Renew | LoginCase::Repeat) && record.visitor().is_none();
-            if is_member && index.entries.refusal(&entry).is_some() {
+            if is_member && (index.is_remembered || index.entries.refusal(&entry).is_some()) {
                 // Its entry may have come since the index was read. If not, it has been revoked.
                 *index = self.sessions.index.read(self.user, self.deadline).await?;
-                if index.entries.refusal(&entry).is_some() {
+                if let Some(reason) = index.entries.refusal(&entry) {
+                    // Left as it is, it would turn away every retry until its next check.
+                    let Self { sessions, user, deadline, .. } = *self;
+                    Box::pin(revocation::end_unlisted(
+                        sessions, user, &cell, entry, reason, deadline,
+                    ))
+                    .await?;
                     return Ok(TakeOver::Refused(Contents::Empty));
                 }
             }
@@ -280,7 +287,7 @@ impl Login<'_> {
         Entry::new(cell, record, record.lifetime.deadline(now, &self.sessions.policy.timeouts))
     }
 
-    /// Marks the pending logins that give way to this one, and leaves the rest for the response.
+    /// Marks the pending logins that give way before the response, and leaves the rest for after it.
     async fn schedule_eviction(&self, new: &mut NewId, index: LoadedIndex) -> Result<()> {
         let entry = new.written.as_ref().ok_or_else(session_ended)?.entry();
         let eviction = Arc::new(Eviction::new(self.sessions.clone(), self.user.to_owned(), entry));

@@ -19,6 +19,7 @@ use super::{
     record::Role,
     repository::{EditOptions, NEVER_CHECKED, SessionRepository},
     revocation,
+    sweep::sweep,
 };
 use crate::Result;
 
@@ -140,10 +141,15 @@ async fn check(
     match settle_with_index(sessions, user, loaded, deadline).await? {
         None => Ok(status.checked_at(asked)),
         Some(reason) => {
-            let applies = |record: &_, _| entry.stands_for(user, record);
-            let (ended, _) =
-                Box::pin(sessions.end(&loaded.cell, reason, deadline, applies)).await?;
-            revocation::clean_up_later(sessions, ended);
+            Box::pin(revocation::end_unlisted(
+                sessions,
+                user,
+                &loaded.cell,
+                entry,
+                reason,
+                deadline,
+            ))
+            .await?;
             Ok(Status::Absent(Some(reason)))
         }
     }
@@ -162,7 +168,7 @@ async fn settle_with_index(
     // The limit is exact only if the sessions that this one pushes out end before it is served.
     if refusal.is_none() && loaded.checked == NEVER_CHECKED {
         let revoking = index.entries.revoking();
-        Box::pin(revocation::sweep(sessions, user, index, &revoking, deadline)).await?;
+        Box::pin(sweep(sessions, user, index, &revoking, deadline)).await?;
     }
     Ok(refusal)
 }

@@ -16,7 +16,7 @@
 //! | `request/` | One request's view of its session, and what it has yet to save |
 //! | `id`, `loaded` | An id and its digests; a session as one id sees it |
 //! | `lookup` | From an id to its session, checked against its user's index |
-//! | `login`, `rotation`, `undo`, `revocation` | The steps that change who holds a session |
+//! | `login`, `rotation`, `undo`, `revocation`, `sweep` | The steps that change who holds a session |
 //! | `index/` | The list of each user's sessions |
 //! | `repository`, `ending` | Reading, changing and ending the one cell that a session has for life |
 //! | `record/` | What that cell holds: formats and pure rules |
@@ -43,6 +43,7 @@ mod revocation;
 mod rotation;
 #[cfg(all(test, feature = "full"))]
 mod simulation;
+mod sweep;
 mod undo;
 
 #[cfg(feature = "token")]

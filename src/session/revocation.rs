@@ -6,8 +6,8 @@
 use std::{collections::HashSet, pin::pin, sync::Arc};
 
 use futures_util::{
-    FutureExt, TryStreamExt,
-    future::{join, join_all, join3, try_join},
+    TryStreamExt,
+    future::{join, join3, try_join},
 };
 use tokio::time::Instant;
 
@@ -16,11 +16,12 @@ use super::{
     compat::import,
     ending::Ended,
     id::Digest,
-    index::{Entries, Entry, EntryState, LoadedIndex, members::in_batches},
+    index::{Entries, Entry, members::in_batches},
     loaded::{LoadedSession, session_ended},
     policy::check_user,
     record::{Contents, Record, Report, Role},
     repository::{Draft, SessionCell, SessionRepository},
+    sweep::{clean_up, end_all},
 };
 use crate::{Result, clock::Timestamp, store::Durability};
 
@@ -60,6 +61,20 @@ pub(super) async fn log_out(
         _ if record.access.has_just_rotated(now) => Err(session_ended()),
         _ => Ok(()),
     }
+}
+
+/// Ends the session of `entry`, which its user's index does not hold, or has marked as revoking.
+pub(super) async fn end_unlisted(
+    sessions: &Arc<SessionRepository>,
+    user: &str,
+    cell: &SessionCell,
+    entry: Entry,
+    reason: EndReason,
+    deadline: Instant,
+) -> Result<()> {
+    let applies = |record: &Record, _| entry.stands_for(user, record);
+    clean_up_later(sessions, sessions.end(cell, reason, deadline, applies).await?.0);
+    Ok(())
 }
 
 /// Which of a user's sessions to end.
@@ -120,81 +135,14 @@ pub(super) async fn revoke(
     ended.extend(end_all(sessions, user, &newer, deadline).await?);
 
     let count =
-        ended.iter().filter(|(entry, ended)| devices.include(entry) && ended.is_some()).count();
+        ended.iter().filter(|swept| devices.include(&swept.entry) && swept.ended.is_some()).count();
     // A short-lived process, such as the command, may exit as soon as this returns.
     background::start_and_wait(deadline, clean_up(sessions.clone(), index, ended)).await;
     marked.and(rechecked).map(|()| count)
 }
 
-/// Ends the sessions of entries that are marked as revoking.
-pub(super) async fn sweep(
-    sessions: &Arc<SessionRepository>,
-    user: &str,
-    index: LoadedIndex,
-    revoking: &[Entry],
-    deadline: Instant,
-) -> Result<()> {
-    if revoking.is_empty() {
-        return Ok(());
-    }
-    let (mut own, others) = sessions.index.sweeps.divide(revoking);
-    let mut ended = end_all(sessions, user, &own.entries, deadline).await?;
-    own.succeed();
-    let rest = end_all(sessions, user, &others.left_undone(deadline).await, deadline).await;
-    let outcome = rest.map(|rest| ended.extend(rest));
-    if !ended.is_empty() {
-        // Until the entries are gone from the index, later logins still find them there.
-        background::start(clean_up(sessions.clone(), index, ended).map(|()| drop(own)));
-    }
-    outcome
-}
-
-async fn end_all(
-    sessions: &Arc<SessionRepository>,
-    user: &str,
-    entries: &[Entry],
-    deadline: Instant,
-) -> Result<Vec<(Entry, Option<Ended>)>> {
-    let end = |entry: Entry, deadline| async move {
-        let EntryState::Revoking(reason) = entry.state else { return Ok((entry, None)) };
-        let (cell, _) = sessions.read(entry.cell, deadline).await?;
-        let applies = |record: &Record, _| entry.stands_for(user, record);
-        let (ended, _) = sessions.end(&cell, reason, deadline, applies).await?;
-        // One that could not be read is ended, but not counted.
-        Ok((entry, ended.filter(|ended| ended.record.is_some())))
-    };
-    in_batches(sessions, entries, deadline, end).await
-}
-
-/// Drops the entries of sessions that have been ended, and reports the ends.
-async fn clean_up(
-    sessions: Arc<SessionRepository>,
-    mut index: LoadedIndex,
-    ended: Vec<(Entry, Option<Ended>)>,
-) {
-    let gone: HashSet<_> = ended.iter().map(|(entry, _)| (entry.cell, entry.device)).collect();
-    let drop_all = |entries: &mut Entries| {
-        // An entry that is pending again belongs to a newer login on the same device.
-        entries
-            .0
-            .retain(|entry| !entry.is_revoking() || !gone.contains(&(entry.cell, entry.device)));
-        Ok(())
-    };
-    let dropping = async {
-        if !gone.is_empty() {
-            // One that stays is pruned by a later login.
-            let _ = sessions
-                .index
-                .edit(&mut index, Durability::Normal, sessions.store.deadline(), drop_all)
-                .await;
-        }
-    };
-    let reports: Vec<_> =
-        ended.into_iter().filter_map(|(_, ended)| Some(report(&sessions, ended?))).collect();
-    join(dropping, join_all(reports)).await;
-}
-
-/// The same for one session that was not ended through its user's index, in the background.
+/// Drops the entry of a session that was not ended through its user's index, and reports the end,
+/// in the background.
 pub(super) fn clean_up_later(sessions: &Arc<SessionRepository>, ended: Option<Ended>) {
     if let Some(ended) = ended {
         background::start(clean_up_one(sessions.clone(), ended));
@@ -221,7 +169,7 @@ pub(super) async fn drop_entry(sessions: &SessionRepository, cell: Digest, recor
     }
 }
 
-async fn report(sessions: &Arc<SessionRepository>, ended: Ended) {
+pub(super) async fn report(sessions: &Arc<SessionRepository>, ended: Ended) {
     if let Some(events) =
         sessions.events.as_ref().filter(|_| ended.tombstone.report == Report::Claimed)
     {

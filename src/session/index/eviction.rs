@@ -12,7 +12,9 @@ use super::{
 };
 use crate::{
     Result,
-    session::{background, loaded::LoadedSession, repository::SessionRepository, revocation},
+    session::{
+        background, loaded::LoadedSession, repository::SessionRepository, revocation, sweep::sweep,
+    },
     store::Durability,
 };
 
@@ -41,7 +43,7 @@ impl Eviction {
             .await
     }
 
-    /// Marks other pending logins, so that a burst of logins leaves no more working ids than the
+    /// Marks other pending logins, so that a burst of logins leaves no more working ids than a small
     /// limit. It fails only if this login is the one that must go.
     pub(crate) async fn mark_pending_surplus(
         &self,
@@ -87,7 +89,7 @@ impl Eviction {
         let evict = async {
             self.make_room(&mut index, Stage::Delivered, deadline).await?;
             let marked = self.marked.lock().clone();
-            revocation::sweep(sessions, &self.user, index, &marked, deadline).await
+            sweep(sessions, &self.user, index, &marked, deadline).await
         };
         let leave = replaced
             .as_ref()

@@ -30,6 +30,8 @@ pub(crate) struct LoadedIndex {
     key: Key,
     snapshot: Snapshot,
     pub(crate) entries: Entries,
+    /// Whether it was not read for this call, and may be of any age.
+    pub(crate) is_remembered: bool,
 }
 
 impl UserIndex {
@@ -56,7 +58,7 @@ impl UserIndex {
     pub(crate) async fn read_to_edit(&self, user: &str, deadline: Instant) -> Result<LoadedIndex> {
         let key = self.key(user);
         match self.latest_of(&key) {
-            Some(snapshot) => self.open(key, snapshot),
+            Some(snapshot) => Ok(LoadedIndex { is_remembered: true, ..self.open(key, snapshot)? }),
             None => self.read(user, deadline).await,
         }
     }
@@ -68,7 +70,7 @@ impl UserIndex {
 
     fn open(&self, key: Key, snapshot: Snapshot) -> Result<LoadedIndex> {
         let entries = decode(snapshot.cell(), self.store.now())?.unwrap_or_default();
-        Ok(LoadedIndex { key, snapshot, entries })
+        Ok(LoadedIndex { key, snapshot, entries, is_remembered: false })
     }
 
     fn latest_of(&self, key: &Key) -> Option<Snapshot> {
@@ -116,7 +118,7 @@ impl UserIndex {
         }
         let edit = self.store.modify_from(&index.key, &index.snapshot, durability, deadline, rule);
         let ((output, entries), snapshot) = Box::pin(edit).await?;
-        (index.snapshot, index.entries) = (snapshot, entries);
+        (index.snapshot, index.entries, index.is_remembered) = (snapshot, entries, false);
         self.note_latest(index);
         Ok(output)
     }

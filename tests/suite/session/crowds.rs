@@ -14,6 +14,8 @@ on_every_store!(
     a_login_does_not_bring_back_what_another_instance_has_revoked,
 );
 
+on_every_redis!(signing_in_again_works_after_redis_has_lost_the_index);
+
 /// Signs in and comes back once, which makes the device an active one.
 async fn join(app: &App) -> Browser {
     let browser = app.member("ada").await;
@@ -58,6 +60,21 @@ async fn a_login_does_not_bring_back_what_another_instance_has_revoked(backend: 
     let new = join(&a).await;
     assert_eq!(b.0.list("ada").await.unwrap().len(), 1);
     assert_eq!((working(&a, &old).await, working(&b, &[new]).await), (0, 1));
+}
+
+async fn signing_in_again_works_after_redis_has_lost_the_index(backend: &Backend) {
+    let [a, _] = backend.apps().await;
+    let browser = fill(&a).await.remove(0);
+    for _ in 0..3 {
+        a.user(&browser).await.unwrap();
+    }
+    backend.query::<()>(redis::cmd("DEL").arg(backend.keys("session:user:*")));
+
+    // The first attempt cannot tell this from a revocation.
+    let sign_in = async |session: cloakroom::Session| Ok(session.login("ada").await?);
+    assert_eq!(a.call(&browser, sign_in).await.status, 409);
+    let again = a.call(&browser, sign_in).await.ok().browser();
+    assert_eq!(a.user(&again).await.as_deref(), Some("ada"));
 }
 
 #[tokio::test]

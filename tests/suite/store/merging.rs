@@ -65,6 +65,7 @@ async fn pushes_share_commands_also_after_redis_has_forgotten_the_script() {
     server.run::<()>("CONFIG RESETSTAT");
     push_all().await;
     assert!(stat(&server, "cmdstat_evalsha:calls=") <= 20);
+    assert_eq!(stat(&server, "cmdstat_eval:calls="), 0);
     let counts = queue.counts().await.unwrap();
     assert_eq!((counts.waiting, counts.delayed), (400, 400));
 }

@@ -1,7 +1,17 @@
 //! What a write sends, and that Redis ends up with the right bytes.
 
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
 use cloakroom::Session;
+use futures_util::{FutureExt, future::join_all};
 use rand::{Rng, SeedableRng, rngs::StdRng};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::helpers::*;
 use crate::support::{Backend, Relay, Server};
@@ -95,4 +105,40 @@ async fn an_operation_whose_time_is_up_is_not_sent_and_closes_no_connection() {
     assert_eq!(table.get("a").await.unwrap(), Some(1));
     assert!(!server.says("INFO commandstats", "cmdstat_eval"));
     assert_eq!(relay.connections(), 2);
+}
+
+/// Cleaning up after a cancelled call relies on that.
+#[tokio::test]
+async fn a_read_does_not_overtake_a_write_that_was_asked_for_before_it() {
+    let server = Server::start();
+    let app = app_at(&server.url()).await;
+    let browser = app.visitor().await;
+    let (other, same_browser) = (app.clone(), browser.clone());
+    let write_and_read = async move |session: Session| {
+        session.get::<u8>("n").await?;
+        assert!(session.update("n", |_| 1_u8).now_or_never().is_none());
+        Ok(other.get::<u8>(&same_browser, "n").await)
+    };
+    assert_eq!(app.look(&browser, write_and_read).await, Some(1));
+}
+
+#[tokio::test]
+async fn slow_tasks_of_the_app_do_not_make_replies_queue_up() {
+    let server = Server::start();
+    let table = patient().connect(server.url()).await.unwrap().table::<u8>("test", "numbers");
+    let turns = Arc::new(AtomicUsize::new(0));
+    let count = turns.clone();
+    let _hog = AbortOnDropHandle::new(tokio::spawn(std::future::poll_fn(move |cx| {
+        std::thread::sleep(Duration::from_millis(10));
+        count.fetch_add(1, Relaxed);
+        cx.waker().wake_by_ref();
+        std::task::Poll::<()>::Pending
+    })));
+    // A hundred batches, which must not take a turn each.
+    let reads = (0..2400).map(|n| {
+        let table = table.clone();
+        tokio::spawn(async move { table.get(n).await.unwrap() })
+    });
+    assert!(join_all(reads).await.into_iter().all(|read| read.unwrap().is_none()));
+    assert!(turns.load(Relaxed) < 100, "it took {turns:?} turns");
 }

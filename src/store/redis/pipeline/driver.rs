@@ -137,7 +137,8 @@ impl Driver {
                         link.send(&mut self.backlog, &mut self.window, now);
                     }
                     link.land(replies, &mut self.window, now);
-                    if !link.is_idle() || !self.backlog.is_empty() {
+                    let has_more = !link.is_idle() || !self.backlog.is_empty();
+                    if has_more && !link.is_behind(now) {
                         // Were the next reply handed out at once, all callers would come to move in
                         // step, and the app and Redis would only ever work in turns.
                         let_others_run().await;

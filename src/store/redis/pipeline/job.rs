@@ -21,9 +21,10 @@ pub(super) enum Lane {
 }
 
 impl Lane {
-    /// In the order in which they are sent. fred ends a packet after each script but not after an
-    /// `MGET`, so reads that go first cost no system call of their own.
-    pub(super) const ALL: [Self; 4] = [Self::Reads, Self::Writes, Self::Commands, Self::Background];
+    /// In the order in which they are sent. A read must not overtake a write, or cleaning up after a
+    /// cancelled call could miss what that wrote. It goes before the rest, since fred ends a packet
+    /// after each script but not after a read.
+    pub(super) const ALL: [Self; 4] = [Self::Writes, Self::Reads, Self::Commands, Self::Background];
 
     /// It is called in the caller's task.
     pub(super) fn of(operation: &Operation) -> Self {

@@ -27,6 +27,7 @@ use crate::store::redis::{
 const ROLE_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// However short the timeout, a connection may be silent this long.
 const SHORTEST_SILENCE: Duration = Duration::from_millis(500);
+const LONGEST_LANDING: Duration = Duration::from_millis(2);
 /// To a distant server, this many `WAIT`s may be on their way at once.
 const MAX_WAITS: u32 = 16;
 
@@ -46,6 +47,8 @@ pub(super) struct Link {
     known_scripts: KnownScripts,
     role_checked: Option<Instant>,
     last_reply: Instant,
+    /// Since when a reply has been there at every look.
+    landing_since: Option<Instant>,
     round_trip: Duration,
     replica_delay: Duration,
 }
@@ -61,6 +64,7 @@ impl Link {
             known_scripts: KnownScripts::default(),
             role_checked: None,
             last_reply: Instant::now(),
+            landing_since: None,
             replica_delay: Duration::ZERO,
         }
     }
@@ -135,7 +139,15 @@ impl Link {
     }
 
     pub(super) fn poll_replies(&mut self, cx: &mut Context<'_>) -> Poll<Replies> {
-        self.flights.front_mut().map_or(Poll::Pending, |flight| flight.replies.as_mut().poll(cx))
+        let oldest = self.flights.front_mut();
+        let replies = oldest.map_or(Poll::Pending, |flight| flight.replies.as_mut().poll(cx));
+        self.landing_since.take_if(|_| replies.is_pending());
+        replies
+    }
+
+    /// Whether replies have been waiting for so long that all should be handed out at once.
+    pub(super) fn is_behind(&self, now: Instant) -> bool {
+        self.landing_since.is_some_and(|since| now - since >= LONGEST_LANDING)
     }
 
     /// Answers the oldest flight's callers.
@@ -146,8 +158,11 @@ impl Link {
             self.fail(&Fault::Demoted, window);
         }
         for (mut job, outcome) in jobs.into_iter().zip(replies.outcomes) {
-            if matches!(outcome, Err(Fault::Unexpected)) {
-                self.connection.close();
+            match outcome {
+                Err(Fault::Unexpected) => self.connection.close(),
+                // A retry sends its own script whole, but not the one that it was merged into.
+                Err(Fault::NoScript) => self.known_scripts = KnownScripts::default(),
+                _ => {}
             }
             window.leave(&job, outcome.as_ref().ok().map(Reply::size));
             job.answer(outcome);
@@ -155,6 +170,7 @@ impl Link {
         let latency = (now - sent).saturating_sub(replies.replica_delay);
         self.round_trip = self.round_trip.min(latency.max(self.round_trip / 2));
         window.adapt(load, latency, self.round_trip + self.timeout() / 10);
+        self.landing_since.get_or_insert(now);
         (self.last_reply, self.replica_delay) = (now, replies.replica_delay);
     }
 
