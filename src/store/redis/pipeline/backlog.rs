@@ -6,6 +6,7 @@
 
 use std::collections::VecDeque;
 
+use smallvec::SmallVec;
 use tokio::time::Instant;
 
 use super::{
@@ -16,6 +17,8 @@ use crate::store::redis::fault::Fault;
 
 /// The most that the jobs in one lane may hold. One job alone may be larger.
 const MAX_BYTES: usize = 64 << 20;
+/// Up to this many reads and writes are compared with each other.
+const FEW: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Backlog([Queue; Lane::ALL.len()]);
@@ -38,6 +41,28 @@ impl Backlog {
 
     pub(super) fn len(&self, lane: Lane) -> usize {
         self.0[lane as usize].jobs.len()
+    }
+
+    /// The order in which to send the lanes.
+    ///
+    /// fred ends a packet after each script but not after a read, so reads that go first save a
+    /// system call. But none may overtake a write of its key, or cleaning up after a cancelled call
+    /// could miss what that wrote.
+    pub(super) fn order(&self) -> [Lane; 4] {
+        // Keys that only end alike cost no more than that system call.
+        let key_ends = |lane: Lane| {
+            let keys = self.0[lane as usize].jobs.iter().filter_map(|job| job.operation.key());
+            keys.map(|key| key.bytes().last_chunk().copied().map_or(0, u64::from_ne_bytes))
+        };
+        let mut order = Lane::ALL;
+        if (1..=FEW).contains(&self.len(Lane::Writes)) && (1..=FEW).contains(&self.len(Lane::Reads))
+        {
+            let written: SmallVec<[u64; FEW]> = key_ends(Lane::Writes).collect();
+            if !key_ends(Lane::Reads).any(|read| written.contains(&read)) {
+                order.swap(0, 1);
+            }
+        }
+        order
     }
 
     /// Refuses the job if `room` others already wait in its lane.

@@ -21,9 +21,7 @@ pub(super) enum Lane {
 }
 
 impl Lane {
-    /// In the order in which they are sent. A read must not overtake a write, or cleaning up after a
-    /// cancelled call could miss what that wrote. It goes before the rest, since fred ends a packet
-    /// after each script but not after a read.
+    /// In the usual order of sending.
     pub(super) const ALL: [Self; 4] = [Self::Writes, Self::Reads, Self::Commands, Self::Background];
 
     /// It is called in the caller's task.

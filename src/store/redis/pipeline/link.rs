@@ -91,7 +91,7 @@ impl Link {
         }
         match self.purpose {
             Purpose::Main => {
-                for lane in Lane::ALL {
+                for lane in backlog.order() {
                     loop {
                         let jobs = take(backlog, window, lane, (MAX_JOBS, MAX_BYTES), now);
                         if jobs.is_empty() {
