@@ -122,8 +122,17 @@ async fn a_read_does_not_overtake_a_write_that_was_asked_for_before_it() {
     assert_eq!(app.look(&browser, write_and_read).await, Some(1));
 }
 
-#[tokio::test]
-async fn slow_tasks_of_the_app_do_not_make_replies_queue_up() {
+#[test]
+fn slow_tasks_of_the_app_do_not_make_replies_queue_up() {
+    // By default, a runtime that is never idle looks at its sockets only once in 61 turns.
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().event_interval(4).build();
+    let turns = runtime.unwrap().block_on(turns_for_a_hundred_batches());
+    assert!(turns < 100, "it took {turns} turns");
+}
+
+/// How often a slow task runs while a hundred batches of reads are answered.
+async fn turns_for_a_hundred_batches() -> usize {
     let server = Server::start();
     let table = patient().connect(server.url()).await.unwrap().table::<u8>("test", "numbers");
     let turns = Arc::new(AtomicUsize::new(0));
@@ -134,11 +143,10 @@ async fn slow_tasks_of_the_app_do_not_make_replies_queue_up() {
         cx.waker().wake_by_ref();
         std::task::Poll::<()>::Pending
     })));
-    // A hundred batches, which must not take a turn each.
     let reads = (0..2400).map(|n| {
         let table = table.clone();
         tokio::spawn(async move { table.get(n).await.unwrap() })
     });
     assert!(join_all(reads).await.into_iter().all(|read| read.unwrap().is_none()));
-    assert!(turns.load(Relaxed) < 100, "it took {turns:?} turns");
+    turns.load(Relaxed)
 }
